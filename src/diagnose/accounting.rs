@@ -5,7 +5,7 @@ use super::claim::{Note, Proposal, numbered};
 use crate::job::{Attempt, FileId, Signal};
 use crate::ranges::fold_hosts;
 use crate::read::accounting::Record;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
 type Cited<'a> = (FileId, &'a Record);
@@ -80,8 +80,8 @@ fn add_ending<'a>(
     ending.evidence.push(Citation::Line(file, &job.line));
     // The log may say the same, or say more exactly why a job was requeued or which node failed.
     let says_as_much = |logged: &Candidate<'_>| match rule {
-        "slurm.requeued" => logged.category == Category::Scheduler && !logged.has_tag("cancellation"),
-        "slurm.some-node-failed" => logged.has_tag("node-failure"),
+        "slurm.requeued" => logged.category == Category::Scheduler && !logged.has_tag(Tag::Cancellation),
+        "slurm.some-node-failed" => logged.has_tag(Tag::NodeFailure),
         _ => logged.rule == rule,
     };
     add_or_confirm(ending, says_as_much, candidates, proposal);
@@ -103,7 +103,7 @@ fn add_memory_kill<'a>(
         kill.details.push(format!("The job asked for {requested}; its largest task was last seen holding {peak}."));
     }
     kill.evidence.push(Citation::Line(file, &killed.line));
-    add_or_confirm(kill, |logged| logged.has_tag("oom-kill"), candidates, proposal);
+    add_or_confirm(kill, |logged| logged.has_tag(Tag::OomKill), candidates, proposal);
 }
 
 fn add_or_confirm<'a>(
@@ -115,7 +115,7 @@ fn add_or_confirm<'a>(
     let Some((id, logged)) = numbered(candidates).find(|(_, logged)| logged.is_failure() && is_same(logged)) else {
         return proposal.candidates.push(new);
     };
-    let advice = Some(new.advice).filter(|_| logged.has_tag("cancellation"));
+    let advice = Some(new.advice).filter(|_| logged.has_tag(Tag::Cancellation));
     proposal.note(id, Note { advice, evidence: new.evidence, details: new.details, ..Note::default() });
 }
 
@@ -162,7 +162,7 @@ pub fn bare_status<'a>((file, record): Cited<'a>) -> Option<Candidate<'a>> {
         evidence: vec![Citation::Line(file, &record.line)],
         ..Candidate::default()
     };
-    Some(if role == Role::Symptom { candidate.tagged("summary") } else { candidate.tagged("bare-status") })
+    Some(if role == Role::Symptom { candidate.tagged(Tag::Summary) } else { candidate.tagged(Tag::BareStatus) })
 }
 
 /// The signal behind a code that `sacct` may have shortened. Programs use the other small codes for themselves.

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::job::{Attempt, FileId, Matched, ProcessId, TimeInterval};
 use crate::read::{ExceptionKind, Line};
-use crate::rules::{Explains, Match, Rule, RuleRole, Scope, Strength};
+use crate::rules::{Explains, Match, Rule, RuleRole, Scope, Strength, Tag, TagSet};
 use crate::{ActionKind, Category, Evidence, Frame, LookAt, Role, Table};
 
 /// One thing that went wrong in one place. Candidates with the same rule and variant become one finding.
@@ -48,8 +48,9 @@ pub struct Candidate<'a> {
     /// How many times it was logged; 0 counts as once.
     pub count: u64,
 
-    /// What it is, beside its rule id and category, for others' `explains`.
-    pub tags: Cow<'a, [String]>,
+    pub tags: TagSet,
+    /// All the tags of the rules that it was made from, by which others' `explains` may name it.
+    pub tag_names: Cow<'a, [String]>,
     /// Beyond the symptoms, which every cause explains.
     pub explains: Cow<'a, [Explains]>,
 
@@ -73,6 +74,21 @@ pub enum Citation<'a> {
     Made(Evidence),
 }
 
+/// The candidates that have a tag, or a category.
+pub struct Effects(String);
+
+impl From<Tag> for Effects {
+    fn from(tag: Tag) -> Self {
+        Self(tag.name().to_owned())
+    }
+}
+
+impl From<Category> for Effects {
+    fn from(category: Category) -> Self {
+        Self(category.to_string())
+    }
+}
+
 impl<'a> Candidate<'a> {
     /// A candidate with all that a rule says about itself.
     pub fn of_rule(rule: &'a Rule) -> Self {
@@ -87,7 +103,8 @@ impl<'a> Candidate<'a> {
             strength: rule.strength,
             action: rule.action,
             printed_late: rule.printed_late,
-            tags: rule.steering_tags(),
+            tags: rule.steering,
+            tag_names: Cow::Borrowed(&rule.tags),
             explains: Cow::Borrowed(&rule.explains),
             title: Cow::Borrowed(&rule.title),
             meaning: Cow::Borrowed(&rule.meaning),
@@ -105,18 +122,24 @@ impl<'a> Candidate<'a> {
         self
     }
 
-    pub fn tagged(mut self, tag: &str) -> Self {
-        self.tags.to_mut().push(tag.to_owned());
+    pub fn tagged(mut self, tag: Tag) -> Self {
+        self.tags.insert(tag);
         self
     }
 
-    pub fn explaining(mut self, tag: &str, scope: Scope) -> Self {
-        self.explains.to_mut().push(Explains { tag: tag.to_owned(), scope });
+    pub fn explaining(mut self, effects: impl Into<Effects>, scope: Scope) -> Self {
+        self.explains.to_mut().push(Explains { tag: effects.into().0, scope });
         self
     }
 
-    pub fn has_tag(&self, tag: &str) -> bool {
-        self.tags.iter().any(|own| own == tag)
+    pub fn has_tag(&self, tag: Tag) -> bool {
+        self.tags.contains(tag)
+    }
+
+    /// What an `explains` may call it, apart from its category.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let added = self.tags.iter().map(Tag::name).filter(|&name| self.tag_names.iter().all(|own| own != name));
+        self.tag_names.iter().map(String::as_str).chain(added.map(|name| name as &str)).chain([self.rule])
     }
 
     pub fn is_cause(&self) -> bool {
@@ -129,7 +152,7 @@ impl<'a> Candidate<'a> {
 
     /// Whether its process timed out waiting for another, or lost one.
     pub fn is_victims(&self) -> bool {
-        self.has_tag("timeout") || self.has_tag("peer-closed")
+        self.has_tag(Tag::Timeout) || self.has_tag(Tag::PeerClosed)
     }
 
     pub fn capture(&self, name: &str) -> Option<&'a str> {
@@ -143,7 +166,7 @@ impl<'a> Candidate<'a> {
     /// Makes it a warning, since the job got past it.
     pub fn discount(&mut self, reason: &str) {
         self.role = Role::Warning;
-        self.tags.to_mut().push("survived".to_owned());
+        self.tags.insert(Tag::Survived);
         self.details.push(reason.to_owned());
     }
 

@@ -6,6 +6,7 @@ use super::counsel;
 use crate::job::{Attempt, Process};
 use crate::ranges::fold_hosts;
 use crate::read::smi::{self, Gpu};
+use crate::rules::Tag;
 use crate::{Environment, Finding, GpuIdentity, Report, Role};
 
 const MOST_GPUS: usize = 8;
@@ -14,7 +15,7 @@ pub fn of(attempt: &Attempt<'_>, report: &Report) -> Environment {
     let listed = attempt.gpu_listings().flat_map(|(_, status, _)| &status.gpus).filter_map(|gpu| gpu.model.as_deref());
     let mut models: BTreeSet<&str> = listed.filter(|model| !model.ends_with("...")).collect();
     if models.is_empty() {
-        models.extend(attempt.tagged("device-model").filter_map(|own| own.found.get("group")));
+        models.extend(attempt.tagged(Tag::DeviceModel).filter_map(|own| own.found.get("group")));
     }
     let models: Vec<String> = models.into_iter().take(MOST_GPUS).map(str::to_owned).collect();
     let allocated = report.job.allocation.as_ref().map(|own| &own.nodes).filter(|nodes| !nodes.is_empty());

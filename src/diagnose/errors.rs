@@ -7,14 +7,14 @@ use super::claim::Proposal;
 use crate::job::{Attempt, Observation, Signal, Survival, Trouble, short_host};
 use crate::ranges::{expand_hosts, parse_ranks};
 use crate::read::{ExceptionKind, FactKind, Line, Link};
-use crate::rules::{Blame, Match, RuleRole, Strength};
+use crate::rules::{Blame, Match, RuleRole, Strength, Tag};
 use crate::{Category, Frame, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
     let troubles =
         attempt.outcome.troubles.iter().filter(|own| !own.is_severe_line() || own.survival == Survival::AfterWork);
     // Healthy start-ups print what could be last words, so those that are not say nothing.
-    let telling = troubles.filter(|own| own.stands() || !own.has_tag("last-words"));
+    let telling = troubles.filter(|own| own.stands() || !own.has_tag(Tag::LastWords));
     Proposal::of(telling.map(|trouble| of_trouble(attempt, trouble)))
 }
 
@@ -38,9 +38,9 @@ pub fn of_trouble<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>) -> Candid
         Survival::Rivalled => candidate.strength = candidate.strength.min(Strength::Indirect),
         Survival::MayBeHandled => {
             candidate.details.push("It was caught and the output goes on, so it may have been handled.".to_owned());
-            candidate = candidate.tagged("doubted");
+            candidate = candidate.tagged(Tag::Doubted);
         }
-        Survival::LastResort => candidate = candidate.tagged("last-resort"),
+        Survival::LastResort => candidate = candidate.tagged(Tag::LastResort),
         Survival::AfterWork => candidate.discount("The work was done by then, and nothing shows that the job failed."),
         Survival::Outlived(reason) => candidate.discount(reason),
     }
@@ -98,7 +98,7 @@ fn of_match<'a>(
     if rule.role != RuleRole::Symptom && !found.captures.is_empty() {
         candidate.variant = found.fill(&rule.title);
     }
-    if let Some(signal) = found.get("signal").and_then(Signal::parse).filter(|_| rule.has_tag("launcher-signal")) {
+    if let Some(signal) = found.get("signal").and_then(Signal::parse).filter(|_| rule.has_tag(Tag::LauncherSignal)) {
         name_sender(&mut candidate, signal);
     }
     Candidate { found: Some(found), evidence: vec![Citation::Line(observation.file, line)], ..candidate }
@@ -141,7 +141,7 @@ fn add_chain<'a>(
         let end = Some(headline_of(last)).filter(|end| *end != headline_of(link));
         candidate.details.extend(end.map(|end| format!("Its chain ends in {end}")));
         // A timeout in a `finally` block leaves open whether the first error was any more than a step on the way.
-        if findings(last).any(|(found, _)| !attempt.rules[found.rule].has_tag("wrapper")) {
+        if findings(last).any(|(found, _)| !attempt.rules[found.rule].has_tag(Tag::Wrapper)) {
             candidate.strength = candidate.strength.min(Strength::Indirect);
         }
     }
@@ -152,7 +152,7 @@ fn add_chain<'a>(
             && attempt.rules[found.rule].category != candidate.category
     };
     if !std::ptr::eq(link, last) && findings(last).any(ends_otherwise) {
-        candidate.tags.to_mut().push("doubted".to_owned());
+        candidate.tags.insert(Tag::Doubted);
     }
     candidate.traceback = Cow::Borrowed(if link.frames.is_empty() { trouble.fact.frames() } else { &link.frames });
 }
@@ -164,11 +164,12 @@ fn with_term<'a>(candidate: Candidate<'a>, trouble: &Trouble<'a>) -> Candidate<'
     };
     let (meaning, advice) = (Cow::Borrowed(&*term.meaning), Cow::Borrowed(&*term.advice));
     let mut candidate = Candidate { category: term.category, meaning, advice, action: term.action, ..candidate };
-    candidate.tags.to_mut().extend(term.steering_tags().iter().cloned());
+    term.steering.iter().for_each(|tag| candidate.tags.insert(tag));
+    candidate.tag_names.to_mut().extend(term.tags.iter().cloned());
     if term.blames == Blame::Nobody {
         (candidate.ranks, candidate.hosts) = (Vec::new(), Vec::new());
     }
-    candidate.tagged("unclassified")
+    candidate.tagged(Tag::Unclassified)
 }
 
 fn unknown_line<'a>(trouble: &Trouble<'a>) -> Candidate<'a> {
@@ -212,7 +213,7 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
         ..Candidate::default()
     };
     let candidate = candidate.in_process(attempt, trouble.process);
-    if is_programming_error(link) { candidate } else { candidate.tagged("unclassified") }
+    if is_programming_error(link) { candidate } else { candidate.tagged(Tag::Unclassified) }
 }
 
 fn where_to_start(frames: &[Frame]) -> Cow<'static, str> {
@@ -263,7 +264,7 @@ fn unknown_abort<'a>(trouble: &Trouble<'a>, link: &'a Link, variant: String) -> 
         evidence: vec![Citation::Line(trouble.file, &link.line)],
         ..Candidate::default()
     };
-    if candidate.role == Role::Symptom { candidate.tagged("wrapper") } else { candidate.tagged("unclassified") }
+    if candidate.role == Role::Symptom { candidate.tagged(Tag::Wrapper) } else { candidate.tagged(Tag::Unclassified) }
 }
 
 /// `KeyError: 'label'`, short enough for a title.

@@ -7,7 +7,7 @@ use super::candidate::{Candidate, Citation, FirstLines, well_before};
 use super::claim::{Claim, Proposal, causes};
 use super::faults::node_records::is_record;
 use crate::job::{Attempt, Exit, ExitStatus, FileId, ProcessId, Signal};
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
 const SIGABRT: ExitStatus = ExitStatus::Signal(6);
@@ -35,7 +35,7 @@ impl Errors {
         Self {
             in_process: fatal().filter_map(|candidate| candidate.process).chain(of_ranks).collect(),
             first_victim: fatal()
-                .filter(|error| error.has_tag("timeout") || error.has_tag("peer-closed"))
+                .filter(|error| error.has_tag(Tag::Timeout) || error.has_tag(Tag::PeerClosed))
                 .filter_map(|victim| victim.position)
                 .min(),
             has_unattributed: fatal().any(|candidate| {
@@ -51,7 +51,8 @@ impl Errors {
 
 /// Whether it is something that a worker died of, rather than a word from outside.
 pub fn is_own_error(attempt: &Attempt<'_>, candidate: &Candidate<'_>) -> bool {
-    let is_outside = ["wrapper", "ending", "exit"].iter().any(|tag| candidate.has_tag(tag)) || candidate.printed_late;
+    let is_outside =
+        [Tag::Wrapper, Tag::Ending, Tag::Exit].into_iter().any(|tag| candidate.has_tag(tag)) || candidate.printed_late;
     candidate.role != Role::Warning && !is_outside && candidate.process.is_some_and(|id| !attempt.process(id).is_kernel)
 }
 
@@ -60,14 +61,14 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let errors = Errors::among(attempt, candidates);
     let has_ranked_exit = attempt.exits.iter().any(|exit| attempt.process(exit.process).rank.is_some());
     let is_announced = |tag| candidates.iter().any(|own| own.role != Role::Warning && own.has_tag(tag));
-    let (kills_itself, is_cleaned_up) = (is_announced("kills-itself"), is_announced("clean-up"));
+    let (kills_itself, is_cleaned_up) = (is_announced(Tag::KillsItself), is_announced(Tag::CleanUp));
     // The signal to dump comes from a watchdog that is about to abort its own process.
-    let has_watchdog_fired = attempt.tagged("dump-signal").next().is_some();
-    let first_timeout = candidates.iter().find(|own| own.is_failure() && own.has_tag("timeout"));
+    let has_watchdog_fired = attempt.tagged(Tag::DumpSignal).next().is_some();
+    let first_timeout = candidates.iter().find(|own| own.is_failure() && own.has_tag(Tag::Timeout));
     let first_death = causes(candidates)
         .find(|(_, own)| own.strength > Strength::Vague && own.exception_kind.is_some_and(|kind| kind.ends_process()));
     for (index, exit) in attempt.exits.iter().enumerate() {
-        let mut candidate = describe(exit).in_process(attempt, exit.process).tagged("exit");
+        let mut candidate = describe(exit).in_process(attempt, exit.process).tagged(Tag::Exit);
         let process = attempt.process(exit.process);
         let is_first = exit.named_first || attempt.exits[0].cited.line == exit.cited.line;
         let is_stop = matches!(exit.status, SIGTERM | SIGKILL | ExitStatus::Signal(1 | 2));
@@ -102,11 +103,11 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         };
         if is_accounted_for {
             candidate.role = Role::Symptom;
-            candidate = candidate.tagged("routine");
+            candidate = candidate.tagged(Tag::Routine);
         } else if is_stop && (!is_first || exit.status == SIGTERM && !exit.named_first) {
             // Schedulers clear up with these after something else has ended the job.
             candidate.strength = Strength::Vague;
-            candidate = candidate.tagged("ending");
+            candidate = candidate.tagged(Tag::Ending);
         } else if is_unseen && matches!(exit.status, ExitStatus::Code(_)) {
             candidate.details.push("No output in these files is labelled as its own.".to_owned());
             candidate.look_at.ranks.clone_from(&candidate.ranks);
@@ -133,7 +134,7 @@ fn mark_sequels(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
     let is_death = |own: &&Candidate<'_>| {
         own.is_cause()
             && own.strength > Strength::Vague
-            && ["sigkill", "sigsegv", "sigbus", "sigill"].iter().any(|tag| own.has_tag(tag))
+            && [Tag::Sigkill, Tag::Sigsegv, Tag::Sigbus, Tag::Sigill].into_iter().any(|tag| own.has_tag(tag))
     };
     let deaths =
         FirstLines::of(candidates.iter().chain(&proposal.candidates).filter(is_death).filter_map(|own| own.position));
@@ -180,7 +181,7 @@ fn describe<'a>(exit: &Exit<'a>) -> Candidate<'a> {
 
 struct Words {
     rule: &'static str,
-    tag: &'static str,
+    tag: Tag,
     category: Category,
     strength: Strength,
     meaning: &'static str,
@@ -190,7 +191,7 @@ struct Words {
 
 const EXIT_CODE: Words = Words {
     rule: "exit.code",
-    tag: "exit-code",
+    tag: Tag::ExitCode,
     category: Category::Exception,
     strength: Strength::Vague,
     meaning: "The program chose to exit with an error, and no message from it was found.",
@@ -200,7 +201,7 @@ const EXIT_CODE: Words = Words {
 
 const CRASH: Words = Words {
     rule: "exit.segmentation-fault",
-    tag: "sigsegv",
+    tag: Tag::Sigsegv,
     category: Category::Crash,
     strength: Strength::Direct,
     meaning: "Native code touched memory that it does not own: a bug in an extension or library, or two libraries built for different versions.",
@@ -210,7 +211,7 @@ const CRASH: Words = Words {
 
 const OTHER_SIGNAL: Words = Words {
     rule: "exit.signal",
-    tag: "sigterm",
+    tag: Tag::Sigterm,
     category: Category::Killed,
     strength: Strength::Indirect,
     meaning: "A signal ended it, and the files do not show who sent that.",
@@ -224,7 +225,7 @@ const SIGNALS: [(&[i32], Words); 5] = [
         &[4, 5, 8],
         Words {
             rule: "exit.bad-instruction",
-            tag: "sigill",
+            tag: Tag::Sigill,
             meaning: "Native code ran an instruction that the CPU refused: it was built for a newer CPU, or divided an integer by zero.",
             advice: "Get a stack of the crash, and compare this host's CPU with the one that the packages were built on.",
             ..CRASH
@@ -234,7 +235,7 @@ const SIGNALS: [(&[i32], Words); 5] = [
         &[7],
         Words {
             rule: "exit.bus-error",
-            tag: "sigbus",
+            tag: Tag::Sigbus,
             meaning: "A memory-mapped page could not be had. Most often /dev/shm is full; otherwise a mapped file was cut short or replaced.",
             advice: "Enlarge /dev/shm (--shm-size for Docker), and do not rewrite data sets or libraries that a running job has mapped.",
             ..CRASH
@@ -244,7 +245,7 @@ const SIGNALS: [(&[i32], Words); 5] = [
         &[6],
         Words {
             rule: "exit.abort",
-            tag: "sigabrt",
+            tag: Tag::Sigabrt,
             strength: Strength::Indirect,
             meaning: "Native code aborted, as on a failed assertion, a corrupt heap or NCCL's watchdog. It prints its reason first, and that was not found.",
             advice: "Read the last lines of that rank's standard error.",
@@ -255,7 +256,7 @@ const SIGNALS: [(&[i32], Words); 5] = [
         &[9],
         Words {
             rule: "exit.killed",
-            tag: "sigkill",
+            tag: Tag::Sigkill,
             meaning: "SIGKILL cannot be caught, so the process left no message. The usual sender is the kernel when host memory runs out, but these files do not show it.",
             advice: "Look for \"Killed process\" in that host's dmesg and for OUT_OF_MEMORY in sacct; give firstfault both to be sure.",
             ..OTHER_SIGNAL

@@ -9,7 +9,7 @@ use super::claim::Proposal;
 use crate::job::{Attempt, FileId, ProcessId};
 use crate::read::Line;
 use crate::read::smi::{Condition, ConditionKind, Gpu, pci_address};
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{ActionKind, Category, Role};
 
 /// A GPU that ran below its clocks for heat or power.
@@ -196,12 +196,12 @@ fn of_condition<'a>(attempt: &Attempt<'_>, gpu: &Listed<'a>, condition: &'a Cond
         _ => return candidate,
     }
     Candidate { role: Role::Cause, printed_late: true, ..candidate }
-        .tagged("gpu-fault")
-        .tagged("node-state")
-        .explaining("cuda-surface", Scope::Gpu)
-        .explaining("cuda-masked", Scope::Gpu)
-        .explaining("nccl-result", Scope::Job)
-        .explaining("no-gpu", Scope::Host)
+        .tagged(Tag::GpuFault)
+        .tagged(Tag::NodeState)
+        .explaining(Tag::CudaSurface, Scope::Gpu)
+        .explaining(Tag::CudaMasked, Scope::Gpu)
+        .explaining(Tag::NcclResult, Scope::Job)
+        .explaining(Tag::NoGpu, Scope::Host)
 }
 
 fn mostly_idle<'a>(attempt: &Attempt<'_>, gpu: &Listed<'a>) -> Option<Candidate<'a>> {

@@ -11,7 +11,7 @@ use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
 use crate::job::{Attempt, FileId};
 use crate::read::Line;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{LookAt, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -42,7 +42,7 @@ fn endless_wait<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         evidence: vec![Citation::Line(file, &wait.line)],
         ..Candidate::default()
     };
-    Some(candidate.tagged("summary"))
+    Some(candidate.tagged(Tag::Summary))
 }
 
 /// The other ranks ran the same code, so they show what is normal.
@@ -89,7 +89,7 @@ fn odd_one_out<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         evidence: vec![Citation::Line(file, line)],
         ..Candidate::default()
     };
-    Some(lead.tagged("lead"))
+    Some(lead.tagged(Tag::Lead))
 }
 
 /// The hash of a line without the words that hold a digit: times, ranks, hosts, addresses and ids.

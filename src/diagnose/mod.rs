@@ -33,6 +33,7 @@ use candidate::Candidate;
 
 use crate::job::{Attempt, Job};
 use crate::read::Level;
+use crate::rules::Tag;
 use crate::{Ending, Finding, JobSummary, Report, Role, Verdict};
 
 pub fn diagnose(job: &Job<'_>) -> Report {
@@ -90,8 +91,8 @@ fn headline(attempt: &Attempt<'_>, report: &Report, candidates: &[Candidate<'_>]
     let has_errors = attempt.outcome.troubles.iter().any(|own| !own.is_severe_line() || own.level >= Level::Error);
     match (report.findings.first(), job.ending) {
         (Some(top), _) if report.verdict != Verdict::Healthy => top.title.clone(),
-        (Some(top), _) if top_has("slow") => format!("{}{}", Report::SLOW, as_clause(&top.title)),
-        (Some(top), _) if top_has("measured") => format!("{}{}", Report::NO_FAILURE_BUT, as_clause(&top.title)),
+        (Some(top), _) if top_has(Tag::Slow) => format!("{}{}", Report::SLOW, as_clause(&top.title)),
+        (Some(top), _) if top_has(Tag::Measured) => format!("{}{}", Report::NO_FAILURE_BUT, as_clause(&top.title)),
         (_, Ending::Finished) => "The job finished, and no failure was found".to_owned(),
         (_, Ending::Running) => format!("The job is running{step}, and no failure was found"),
         _ if job.ending_evidence.is_none() => "No failure was found".to_owned(),

@@ -7,7 +7,7 @@ use super::claim::Proposal;
 use crate::job::{Attempt, Matched};
 use crate::read::Content;
 use crate::read::ras::{Communicator, RasReport};
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{Category, Role};
 
 /// In the order of NCCL's result codes, from 1, as RAS words them.
@@ -85,7 +85,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a
             evidence: vec![own.citation],
             ..Candidate::default()
         };
-        Some(candidate.explaining("absence", Scope::Job))
+        Some(candidate.explaining(Tag::Absence, Scope::Job))
     };
     Proposal::of(flagged(attempt).into_iter().filter_map(candidate))
 }
@@ -160,17 +160,17 @@ fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a R
 
 /// The lines of the blocks `INCOMPLETE` and `ERROR`. The source of waits reads those with counts.
 fn in_text<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
-    let tags = ["ras-group", "ras-heading", "ras-rank", "ras-error"];
+    let tags = [Tag::RasGroup, Tag::RasHeading, Tag::RasRank, Tag::RasError];
     let mut lines: Vec<Matched<'a>> = tags.into_iter().flat_map(|tag| attempt.tagged(tag)).collect();
     lines.sort_by_key(|own| (own.observation.file, own.line.number));
     let (mut flagged, mut has_world, mut is_world, mut is_incomplete) = (Vec::new(), false, false, false);
     for line in lines {
         let found = line.found;
-        if line.rule.has_tag("ras-group") {
+        if line.rule.has_tag(Tag::RasGroup) {
             // The first group is the largest. It spans the job if each of its communicators has all the group's ranks.
             has_world =
                 found.get("size") == found.get("all") && found.rank("size") >= Some(attempt.coverage.rank_count);
-        } else if line.rule.has_tag("ras-heading") {
+        } else if line.rule.has_tag(Tag::RasHeading) {
             (is_world, is_incomplete) =
                 (has_world && found.get("group") == Some("0"), found.get("code") == Some("INCOMPLETE"));
         } else if let Some(trouble) =

@@ -7,7 +7,7 @@ use super::claim::{Claim, Note, Proposal, causes};
 use super::errors;
 use crate::job::{Attempt, FileId, ProcessId, Trouble};
 use crate::read::{Level, RemarkKind};
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{Category, Role};
 
 /// Messages with no more than this many ordinary lines between them are about one thing.
@@ -16,7 +16,8 @@ const TOGETHER: u64 = 2;
 const MAX_NOTED: usize = 16;
 
 /// The tags of what says that a process left, and not why.
-const WORDLESS: [&str; 6] = ["exit-code", "self-exit", "sigabrt", "abort-report", "bare-status", "last-resort"];
+const WORDLESS: [Tag; 6] =
+    [Tag::ExitCode, Tag::SelfExit, Tag::Sigabrt, Tag::AbortReport, Tag::BareStatus, Tag::LastResort];
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     // A kernel log covers other jobs too, so it speaks only where it is all there is, and only of what is fatal.
@@ -31,8 +32,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     // Processes crash on their way out after one has said that it cannot go on.
     let fatal = said.iter().filter(|own| own.fact.level == Level::Fatal && !own.is_second_hand());
     let fatal = FirstLines::of(fatal.map(|own| (own.file, own.fact.line.number)));
-    let is_sequel = |own: &Candidate<'_>| own.has_tag("crash-report") && fatal.precede(own.position);
-    if !causes(candidates).any(|(_, own)| !is_wordless(own) && !own.has_tag("ending") && !is_sequel(own)) {
+    let is_sequel = |own: &Candidate<'_>| own.has_tag(Tag::CrashReport) && fatal.precede(own.position);
+    if !causes(candidates).any(|(_, own)| !is_wordless(own) && !own.has_tag(Tag::Ending) && !is_sequel(own)) {
         proposal.candidates = reasons(attempt, candidates, &said);
     }
     let has_reason = proposal.candidates.iter().any(Candidate::is_cause);
@@ -44,8 +45,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         if is_wordless(cause)
             && evidence.is_empty()
             && !has_reason
-            && !cause.has_tag("absence")
-            && !cause.has_tag("last-resort")
+            && !cause.has_tag(Tag::Absence)
+            && !cause.has_tag(Tag::LastResort)
         {
             evidence = last_lines(attempt, &cause.ranks);
         }
@@ -60,7 +61,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
             proposal.note(id, Note { meaning, advice, ..Note::default() });
         }
         // An exit code with no message and no place says that the job failed, and no more.
-        if cause.has_tag("exit-code")
+        if cause.has_tag(Tag::ExitCode)
             && cause.strength == Strength::Vague
             && cause.ranks.is_empty()
             && cause.hosts.is_empty()
@@ -72,13 +73,13 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 fn is_wordless(candidate: &Candidate<'_>) -> bool {
-    WORDLESS.iter().any(|tag| candidate.has_tag(tag))
+    WORDLESS.into_iter().any(|tag| candidate.has_tag(tag))
 }
 
 /// One candidate for each writer whose last words are as grave as any.
 fn reasons<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], said: &[&Trouble<'a>]) -> Vec<Candidate<'a>> {
     let first_hand = first_hand(attempt, candidates, said);
-    let was_ended = causes(candidates).any(|(_, own)| own.has_tag("ending") && !own.has_tag("exit"));
+    let was_ended = causes(candidates).any(|(_, own)| own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
     let has_victims = candidates.iter().any(|own| own.is_failure() && own.is_victims());
     let has_exit = causes(candidates).any(|(_, own)| is_wordless(own));
     let least = match (was_ended, has_victims && !has_exit) {
@@ -103,13 +104,13 @@ fn first_hand<'t, 'a>(
 ) -> Vec<&'t Trouble<'a>> {
     let victims = || {
         candidates.iter().filter(|own| {
-            own.role == Role::Symptom && !["exit", "ending", "wrapper"].iter().any(|tag| own.has_tag(tag))
+            own.role == Role::Symptom && ![Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| own.has_tag(tag))
         })
     };
     let victim_processes: rustc_hash::FxHashSet<ProcessId> = victims().filter_map(|own| own.process).collect();
     let first_victims = FirstLines::of(victims().filter_map(|own| own.position));
     let verdicts = FirstLines::among(candidates, |own| {
-        own.is_failure() && ["exit", "ending", "wrapper"].iter().any(|tag| own.has_tag(tag))
+        own.is_failure() && [Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| own.has_tag(tag))
     });
     let place = |own: &Trouble<'_>| Some((own.file, own.fact.line.number));
     let is_victims = |own: &Trouble<'_>| match attempt.process(own.process).is_single {
@@ -127,7 +128,7 @@ fn first_hand<'t, 'a>(
     // A launcher's verdict can overtake a worker's buffered output, so a late message may do if it names a fault.
     let has_timely = own.iter().any(|own| !verdicts.precede(place(own)) && own.level >= Level::Error);
     let reporters: rustc_hash::FxHashSet<ProcessId> =
-        candidates.iter().filter(|own| own.has_tag("wrapper")).filter_map(|own| own.process).collect();
+        candidates.iter().filter(|own| own.has_tag(Tag::Wrapper)).filter_map(|own| own.process).collect();
     let is_reporters = |own: &Trouble<'_>| attempt.process(own.process).is_single && reporters.contains(&own.process);
     own.retain(|own| {
         !verdicts.precede(place(own))
@@ -146,7 +147,7 @@ fn reason<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], stretch: &
     let first = stretch.iter().position(|own| own.level >= Level::Error).unwrap_or(0);
     let named = stretch[first..].iter().find(|own| own.category() != Category::Exception);
     let lead = named.filter(|_| stretch[first].category() == Category::Exception).unwrap_or(&stretch[first]);
-    let mut reason = errors::of_trouble(attempt, lead).tagged("unclassified");
+    let mut reason = errors::of_trouble(attempt, lead).tagged(Tag::Unclassified);
     let others = stretch[first.saturating_sub(2)..].iter().filter(|own| own.observation != lead.observation);
     reason.evidence.extend(rest_of(lead).take(if lead.level == Level::Fatal { 4 } else { 2 }));
     reason.evidence.extend(others.take(4).flat_map(|own| [cite(own)].into_iter().chain(rest_of(own).take(1))));
@@ -156,10 +157,10 @@ fn reason<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], stretch: &
     let is_firm = level == Level::Fatal || (level == Level::Error && has_failed);
     reason.strength = if is_firm { Strength::Indirect } else { Strength::Vague };
     if level == Level::Complaint && !has_failed {
-        return Candidate { role: Role::Symptom, ..reason }.tagged("last-error");
+        return Candidate { role: Role::Symptom, ..reason }.tagged(Tag::LastError);
     }
     let may_be_its =
-        |exit: &&Candidate<'_>| reason.ranks.is_empty() && !exit.ranks.is_empty() && !exit.has_tag("last-resort");
+        |exit: &&Candidate<'_>| reason.ranks.is_empty() && !exit.ranks.is_empty() && !exit.has_tag(Tag::LastResort);
     let exits: Vec<&Candidate<'_>> =
         causes(candidates).map(|(_, own)| own).filter(|own| is_wordless(own)).filter(may_be_its).collect();
     if lead.known.or(lead.term).is_none_or(|known| known.rule.blames == crate::rules::Blame::Process) {
@@ -169,7 +170,7 @@ fn reason<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], stretch: &
     reason.printed_late = false;
     WORDLESS
         .into_iter()
-        .filter(|&tag| tag != "last-resort")
+        .filter(|&tag| tag != Tag::LastResort)
         .fold(reason, |reason, tag| reason.explaining(tag, Scope::Process))
 }
 
@@ -184,7 +185,7 @@ fn unheeded<'a>(
         .filter(|own| own.level > Level::Mild)
         .max_by_key(|own| own.level)
         .filter(|_| !candidates.iter().any(Candidate::is_failure))?;
-    Some(Candidate { role: Role::Symptom, ..errors::of_trouble(attempt, last) }.tagged("last-error"))
+    Some(Candidate { role: Role::Symptom, ..errors::of_trouble(attempt, last) }.tagged(Tag::LastError))
 }
 
 /// A library logs what went wrong, and then throws an exception that says less.
@@ -193,7 +194,7 @@ fn named_just_before<'t, 'a>(
     cause: &Candidate<'_>,
     said: &[&'t Trouble<'a>],
 ) -> Option<&'t Trouble<'a>> {
-    let is_bare = cause.has_tag("unclassified") && !cause.has_tag("vocabulary");
+    let is_bare = cause.has_tag(Tag::Unclassified) && !cause.has_tag(Tag::Vocabulary);
     let raised = &attempt.observations[cause.observation.filter(|_| is_bare)?];
     let is_its = |own: &Trouble<'_>| own.process == raised.process || !attempt.process(own.process).is_single;
     let before =
@@ -216,7 +217,7 @@ fn lines_beside<'a>(attempt: &Attempt<'_>, cause: &Candidate<'_>, said: &[&Troub
     let Some((file, line)) = cause.position else { return Vec::new() };
     let at = attempt.observations.partition_point(|own| (own.file, own.fact.line.number) < (file, line));
     let Some(depth) = attempt.observations.get(at).map(|own| own.fact.depth) else { return Vec::new() };
-    let is_plain = cause.strength == Strength::Direct && !cause.has_tag("unclassified");
+    let is_plain = cause.strength == Strength::Direct && !cause.has_tag(Tag::Unclassified);
     let is_telling = |own: &&Trouble<'a>| {
         let is_others = attempt
             .process(own.process)
@@ -225,7 +226,7 @@ fn lines_beside<'a>(attempt: &Attempt<'_>, cause: &Candidate<'_>, said: &[&Troub
         let is_alike = own.category() == cause.category && own.category() != Category::Exception;
         let apart = if own.file == file { own.fact.depth.abs_diff(depth) } else { u64::MAX };
         let is_near = match is_plain {
-            _ if is_alike => apart <= 3 * TOGETHER || cause.has_tag("footer"),
+            _ if is_alike => apart <= 3 * TOGETHER || cause.has_tag(Tag::Footer),
             true => false,
             false if own.category() != Category::Exception || own.level >= Level::Error => apart <= 2 * TOGETHER,
             false => apart <= 1,

@@ -2,6 +2,7 @@
 
 use super::candidate::Candidate;
 use crate::job::{Attempt, TimeInterval};
+use crate::rules::Tag;
 use crate::{Finding, Report, Role, Verdict};
 
 type Diagnosis<'a> = (Report, Vec<Candidate<'a>>);
@@ -27,9 +28,9 @@ fn is_sequel(attempts: &[Attempt<'_>], diagnoses: &[Diagnosis<'_>]) -> bool {
     let programs = causes.first().and_then(program).zip(earlier_causes.first().and_then(program));
     match report.verdict {
         Verdict::Failed if is_launchers_own(&causes[0]) => true,
-        Verdict::Failed => causes[0].has_tag("missing-input") && programs.is_some_and(|(own, other)| own != other),
+        Verdict::Failed => causes[0].has_tag(Tag::MissingInput) && programs.is_some_and(|(own, other)| own != other),
         Verdict::Inconclusive => {
-            !causes.iter().any(|own| own.has_tag("timeout")) && causes.iter().any(Candidate::is_victims)
+            !causes.iter().any(|own| own.has_tag(Tag::Timeout)) && causes.iter().any(Candidate::is_victims)
         }
         Verdict::Healthy => false,
     }

@@ -7,6 +7,7 @@ use super::resolve::fold;
 use super::timeline::training_steps;
 use crate::job::Attempt;
 use crate::ranges::fold_ranks;
+use crate::rules::Tag;
 use crate::{Category, HostRanks, RankGroup, RankState, Ranks, Report, Role, Verdict};
 
 /// Beyond these, ranks that failed each in its own way are grouped by state alone.
@@ -79,14 +80,16 @@ fn at_fault(candidate: &Candidate<'_>) -> Option<RankState> {
 }
 
 fn in_consequence(candidate: &Candidate<'_>) -> Option<RankState> {
-    let is_others_word = ["exit", "opinion", "wrapper", "ending", "absence"].iter().any(|tag| candidate.has_tag(tag));
-    let state = if candidate.has_tag("timeout") { RankState::Waiting } else { RankState::Failed };
+    let is_others_word = [Tag::Exit, Tag::Opinion, Tag::Wrapper, Tag::Ending, Tag::Absence]
+        .into_iter()
+        .any(|tag| candidate.has_tag(tag));
+    let state = if candidate.has_tag(Tag::Timeout) { RankState::Waiting } else { RankState::Failed };
     (candidate.role == Role::Symptom && !is_others_word).then_some(state)
 }
 
 fn on_exit(candidate: &Candidate<'_>) -> Option<RankState> {
-    let is_stop = ["sigterm", "sigkill", "ending"].iter().any(|tag| candidate.has_tag(tag));
-    let is_end = candidate.role == Role::Symptom && (is_stop || candidate.has_tag("exit"));
+    let is_stop = [Tag::Sigterm, Tag::Sigkill, Tag::Ending].into_iter().any(|tag| candidate.has_tag(tag));
+    let is_end = candidate.role == Role::Symptom && (is_stop || candidate.has_tag(Tag::Exit));
     is_end.then_some(if is_stop { RankState::Stopped } else { RankState::Failed })
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::job::{Attempt, Matched, Process, TimeInterval};
 use crate::read::Step;
 use crate::read::accounting::Record;
-use crate::rules::Match;
+use crate::rules::{Match, Tag};
 use crate::{Allocation, JobSummary};
 
 pub fn summarize(attempt: &Attempt<'_>, earlier: &[Attempt<'_>]) -> JobSummary {
@@ -69,7 +69,7 @@ fn last_step<'r>(process: &Process<'r>) -> Option<&'r Step> {
 
 /// A save that was only begun counts once training has gone on after it.
 fn last_checkpoint(attempt: &Attempt<'_>) -> Option<String> {
-    let saves = attempt.tagged("checkpoint").flat_map(|saved: Matched<'_>| {
+    let saves = attempt.tagged(Tag::Checkpoint).flat_map(|saved: Matched<'_>| {
         let (observation, fact) = (saved.observation, saved.observation.fact);
         let last = fact.repeats.as_ref().and_then(|repeats| repeats.last_match.as_ref());
         let last = last.map(|found| (observation.last_time, fact.last_line().number, found));
@@ -97,7 +97,7 @@ fn checkpoint_name(found: &Match) -> Option<String> {
 fn versions(attempt: &Attempt<'_>) -> BTreeMap<String, String> {
     const MAX_VERSIONS: usize = 3;
     let logged =
-        attempt.tagged("version").filter_map(|line| Some((line.found.get("group")?, line.found.get("version")?)));
+        attempt.tagged(Tag::Version).filter_map(|line| Some((line.found.get("group")?, line.found.get("version")?)));
     let drivers = attempt.gpu_listings().filter_map(|(_, status, _)| Some(("Driver", status.driver.as_deref()?)));
     let cuda = attempt.gpu_listings().filter_map(|(_, status, _)| Some(("CUDA", status.cuda.as_deref()?)));
     let mut all: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();

@@ -4,12 +4,13 @@ use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
 use crate::job::{Attempt, FileId};
 use crate::read::Content;
+use crate::rules::Tag;
 use crate::{Ending, Evidence, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let is_open = attempt.outcome.ending == Ending::Unknown && !candidates.iter().any(Candidate::is_failure);
     let found = is_open.then(|| lost_traceback(attempt).or_else(|| unread_file(attempt))).flatten();
-    Proposal::of(found.map(|candidate| Candidate { role: Role::Symptom, ..candidate }.tagged("summary")))
+    Proposal::of(found.map(|candidate| Candidate { role: Role::Symptom, ..candidate }.tagged(Tag::Summary)))
 }
 
 fn lost_traceback<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {

@@ -6,17 +6,17 @@ use super::claim::{Note, Proposal, causes};
 use super::exits::{Errors, is_own_error};
 use super::reasons::last_lines;
 use crate::job::Attempt;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
     let own_errors = || candidates.iter().filter(|candidate| is_own_error(attempt, candidate));
     let is_plain = |candidate: &Candidate<'_>| {
-        candidate.role == Role::Symptom && !candidate.has_tag("timeout") && !candidate.ranks.is_empty()
+        candidate.role == Role::Symptom && !candidate.has_tag(Tag::Timeout) && !candidate.ranks.is_empty()
     };
     let Some(witness) =
-        own_errors().find(|candidate| candidate.has_tag("peer-closed")).filter(|_| own_errors().all(is_plain))
+        own_errors().find(|candidate| candidate.has_tag(Tag::PeerClosed)).filter(|_| own_errors().all(is_plain))
     else {
         return proposal;
     };
@@ -32,13 +32,13 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     }
     let witness = (witness.evidence[0].clone(), witness.time);
     let reason = "Every other rank lost its connection or was stopped by the launcher.".to_owned();
-    if let Some((exit, _)) = causes(candidates).find(|(_, own)| own.has_tag("exit") && own.ranks.is_empty()) {
+    if let Some((exit, _)) = causes(candidates).find(|(_, own)| own.has_tag(Tag::Exit) && own.ranks.is_empty()) {
         let details = vec![format!("The launcher does not say which rank it was. {reason}")];
         proposal.owner(exit, gone, hosts);
         proposal.note(exit, Note { details, evidence: vec![witness.0], ..Note::default() });
         return proposal;
     }
-    if candidates.iter().any(|candidate| candidate.role == Role::Cause && !candidate.has_tag("ending")) {
+    if candidates.iter().any(|candidate| candidate.role == Role::Cause && !candidate.has_tag(Tag::Ending)) {
         return proposal;
     }
     let own_last = process(gone[0]).and_then(|process| process.tail.last());
@@ -67,8 +67,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
             hosts,
             ..kind
         }
-        .tagged("absence")
-        .tagged("self-exit"),
+        .tagged(Tag::Absence)
+        .tagged(Tag::SelfExit),
     );
     proposal
 }

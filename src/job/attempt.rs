@@ -6,7 +6,7 @@ use super::matches::{Filed, MatchIndex};
 use super::{Outcome, TimeInterval};
 use crate::read::smi::GpuStatus;
 use crate::read::{Calls, Fact, FileReading, Line, Reading, Remark, Step, Stream};
-use crate::rules::{Match, Rule, RuleSet};
+use crate::rules::{Match, Rule, RuleSet, Tag};
 use crate::{ClockCorrection, Evidence};
 
 /// An index into [`Attempt::files`].
@@ -252,7 +252,7 @@ impl<'r> Attempt<'r> {
     }
 
     /// Every match of a rule that has this tag, by file and then by line.
-    pub fn tagged<'a>(&'a self, tag: &str) -> impl Iterator<Item = Matched<'a>> + use<'a, 'r> {
+    pub fn tagged<'a>(&'a self, tag: Tag) -> impl Iterator<Item = Matched<'a>> + use<'a, 'r> {
         self.matches.tagged(tag).into_iter().map(|Filed { holder, rule, found, line, .. }| Matched {
             index: holder,
             observation: &self.observations[holder],

@@ -11,7 +11,7 @@ use super::writers::{Writer, Writers};
 use super::{Attempt, ProcessId, TimeInterval};
 use crate::ClockCorrection;
 use crate::read::Stamp;
-use crate::rules::RuleId;
+use crate::rules::{RuleId, Tag};
 
 const SECOND: i64 = TimeInterval::SECOND;
 const QUARTER_HOUR: i64 = 900 * SECOND;
@@ -182,7 +182,7 @@ impl Clocks {
             moments
         });
         let mut moments: Vec<Moments> = of_steps.collect();
-        let shared = writers.matches.select(|rule| rule.has_tag("in-collective") || rule.has_tag("start"));
+        let shared = writers.matches.select(|rule| rule.has_tag(Tag::InCollective) || rule.has_tag(Tag::Start));
         for Filed { holder, found, fact, .. } in shared.iter() {
             let Some(stamp) = fact.line.stamp else { continue };
             let moment = Moment::Event(found.rule, found.number("sequence"));

@@ -7,13 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::directory::Directory;
 use super::writers::Writers;
 use super::{Attempt, Coverage, FileId};
+use crate::rules::Tag;
 
 pub fn assess(attempt: &Attempt<'_>, writers: &Writers<'_>, directory: &Directory<'_>) -> Coverage {
     let seen = attempt.by_rank.keys().next_back().map_or(0, |last| last + 1);
     let rank_count = attempt.world_size.unwrap_or(0).max(seen);
     let mut covered: BTreeSet<u32> =
         attempt.ranks().filter(|(_, process)| process.has_output).map(|(rank, _)| rank).collect();
-    let mut filtered = attempt.tagged("filter").next().map(|matched| matched.rule.meaning.clone());
+    let mut filtered = attempt.tagged(Tag::Filter).next().map(|matched| matched.rule.meaning.clone());
 
     let mut shown: FxHashMap<usize, FxHashSet<u32>> = FxHashMap::default();
     for writer in &writers.all {
@@ -48,7 +49,7 @@ fn ranks_with_errors(attempt: &Attempt<'_>) -> FxHashMap<FileId, BTreeSet<u32>> 
     for observation in &attempt.observations {
         let rules = || observation.fact.matches().map(|(found, _)| &attempt.rules[found.rule]);
         let is_error = observation.fact.exception().is_some() || rules().any(|rule| rule.is_finding());
-        if is_error && !rules().any(|rule| rule.has_tag("launcher")) {
+        if is_error && !rules().any(|rule| rule.has_tag(Tag::Launcher)) {
             files.entry(observation.file).or_default().extend(attempt.process(observation.process).rank);
         }
     }

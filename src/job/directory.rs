@@ -10,7 +10,7 @@ use super::writers::{Who, Writers};
 use super::{sites, world};
 use crate::ranges::MAX_RANKS;
 use crate::read::Fact;
-use crate::rules::Match;
+use crate::rules::{Match, Tag};
 
 #[derive(Default)]
 pub struct Directory<'r> {
@@ -30,7 +30,7 @@ pub struct Directory<'r> {
 impl<'r> Directory<'r> {
     /// Also completes each writer's `who` and each site's ranks and host.
     pub fn compile(writers: &mut Writers<'r>, world_size: Option<u32>) -> Self {
-        let introductions = writers.matches.tagged("identity");
+        let introductions = writers.matches.tagged(Tag::Identity);
         let is_given = world_size.is_some();
         let world_size = world_size.or_else(|| world::stated_size(writers, &introductions));
         let mut directory = Self { world_size, ..Self::default() };

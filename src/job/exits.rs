@@ -7,7 +7,7 @@ use super::writers::{Who, Writer};
 use super::{Attempt, Cited, Exit, ExitStatus, Signal, TimeInterval};
 use crate::ranges::parse_ranks;
 use crate::read::Fact;
-use crate::rules::Match;
+use crate::rules::{Match, Tag};
 
 /// More reports than this add nothing, and one line can claim a million tasks.
 const MAX_EXITS: usize = 1 << 18;
@@ -16,7 +16,7 @@ pub fn record<'r>(roster: &mut Roster<'_, 'r>, writer: &Writer<'r>, fact: &'r Fa
     let rules = roster.attempt.rules;
     for (found, line) in fact.matches().filter(|(found, _)| !found.captures.is_empty()) {
         let rule = &rules[found.rule];
-        if rule.has_tag("stop") {
+        if rule.has_tag(Tag::Stop) {
             let who = roster
                 .directory
                 .complete(writer.site, Who::captured(found).or(Who { host: writer.who.host, ..Who::default() }));
@@ -24,20 +24,20 @@ pub fn record<'r>(roster: &mut Roster<'_, 'r>, writer: &Writer<'r>, fact: &'r Fa
                 roster.attempt.processes[id.0].stopped_by_launcher = true;
             }
         }
-        let Some(status) = status(found).filter(|_| rule.has_tag("exit") && roster.attempt.exits.len() < MAX_EXITS)
+        let Some(status) = status(found).filter(|_| rule.has_tag(Tag::Exit) && roster.attempt.exits.len() < MAX_EXITS)
         else {
             continue;
         };
         let reporter = rule.id.split('.').next().unwrap_or_default();
         for who in subjects(roster, writer, found) {
             let process = roster.find(writer.site, who, false);
-            let named_first = rule.has_tag("first-failure") || found.get("first").is_some();
+            let named_first = rule.has_tag(Tag::FirstFailure) || found.get("first").is_some();
             roster.attempt.exits.push(Exit {
                 process,
                 status,
                 reporter,
                 named_first,
-                is_of_job: rule.has_tag("job-status"),
+                is_of_job: rule.has_tag(Tag::JobStatus),
                 cited: Cited { file: writer.file, line, time },
             });
         }

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::matches::Filed;
 use super::writers::{Who, Writers};
+use crate::rules::Tag;
 
 /// The most workers that one launcher is believed to have.
 const MAX_WORKERS: u32 = 1024;
@@ -25,15 +26,15 @@ pub struct Node<'r> {
 pub fn nodes<'r>(writers: &Writers<'r>) -> Vec<Node<'r>> {
     let mut nodes: Vec<Node<'r>> = Vec::new();
     let mut by_failed_pid = FxHashMap::default();
-    for lines in writers.matches.tagged("launcher").chunk_by(|a, b| a.holder == b.holder) {
+    for lines in writers.matches.tagged(Tag::Launcher).chunk_by(|a, b| a.holder == b.holder) {
         let writer = &writers.all[lines[0].holder];
         let mut open = Node { site: writer.site, host: writer.who.host, ..Node::default() };
         for &Filed { rule, found, .. } in lines {
             match Who::captured(found) {
-                Who { pid: Some(pid), .. } if rule.has_tag("stop") => open.stopped.push(pid),
+                Who { pid: Some(pid), .. } if rule.has_tag(Tag::Stop) => open.stopped.push(pid),
                 Who { rank: None, local_rank: Some(local), pid: Some(pid), .. } if local < MAX_WORKERS => {
                     open.pids.push((local, pid));
-                    if rule.has_tag("exit") {
+                    if rule.has_tag(Tag::Exit) {
                         by_failed_pid.entry((writer.site, local, pid)).or_insert_with(Vec::new).push(nodes.len());
                         let next = Node { site: writer.site, host: writer.who.host, ..Node::default() };
                         nodes.push(std::mem::replace(&mut open, next));
@@ -59,7 +60,7 @@ fn add_summaries<'r>(
 ) {
     let mut tables: Vec<(Node<'r>, Option<usize>)> = Vec::new();
     let mut by_first_rank = FxHashMap::default();
-    for Filed { holder, found, .. } in writers.matches.tagged("exit") {
+    for Filed { holder, found, .. } in writers.matches.tagged(Tag::Exit) {
         let writer = &writers.all[holder];
         let Who { rank: Some(rank), local_rank: Some(local), pid: Some(pid), host, .. } = Who::captured(found) else {
             continue;

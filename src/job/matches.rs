@@ -1,7 +1,7 @@
 //! All rule matches filed by rule, so that a question about a few rules does not walk every fact.
 
 use crate::read::{Fact, Line};
-use crate::rules::{Match, Rule, RuleSet};
+use crate::rules::{Match, Rule, RuleSet, Tag};
 
 pub struct MatchIndex<'r> {
     rules: &'r RuleSet,
@@ -41,7 +41,7 @@ impl<'r> MatchIndex<'r> {
         selected
     }
 
-    pub fn tagged(&self, tag: &str) -> Vec<Filed<'r>> {
+    pub fn tagged(&self, tag: Tag) -> Vec<Filed<'r>> {
         self.select(|rule| rule.has_tag(tag))
     }
 }

@@ -8,6 +8,7 @@ use super::directory::Directory;
 use super::writers::{Who, Writer, Writers};
 use super::{Attempt, Cited, Observation, Process, ProcessId, TimedStep, coverage, exits};
 use crate::read::{Fact, FactKind};
+use crate::rules::Tag;
 
 /// Hands out one process per identity.
 pub struct Roster<'a, 'r> {
@@ -107,11 +108,11 @@ impl<'r> Roster<'_, 'r> {
         let mut named = Who::default();
         for (found, _) in fact.matches() {
             let rule = &self.attempt.rules[found.rule];
-            if rule.has_tag("identity") {
+            if rule.has_tag(Tag::Identity) {
                 self.note_identity(owner, found);
             }
             // An exit is its reporter's line; the process that ended is in `Attempt::exits`.
-            if !found.captures.is_empty() && !rule.has_tag("exit") && !rule.has_tag("stop") {
+            if !found.captures.is_empty() && !rule.has_tag(Tag::Exit) && !rule.has_tag(Tag::Stop) {
                 named = named.or(Who::captured(found));
             }
         }

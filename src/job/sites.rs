@@ -6,6 +6,7 @@ use super::directory::Directory;
 use super::paths;
 use super::writers::{Site, Who, Writers};
 use crate::ranges::parse_ranks;
+use crate::rules::Tag;
 
 /// Files whose names differ only in their last number.
 #[derive(Default)]
@@ -102,7 +103,7 @@ pub fn place<'r>(writers: &mut Writers<'r>, directory: &mut Directory<'r>) {
 fn task_hosts<'r>(writers: &Writers<'r>) -> FxHashMap<u32, &'r str> {
     const MAX_TASKS_PER_HOST: usize = 1024;
     let mut hosts = FxHashMap::default();
-    for exit in writers.matches.tagged("exit") {
+    for exit in writers.matches.tagged(Tag::Exit) {
         if let (Some(tasks), Some(host)) = (exit.found.get("tasks"), Who::captured(exit.found).host) {
             hosts.extend(parse_ranks(tasks).into_iter().take(MAX_TASKS_PER_HOST).map(|task| (task, host)));
         }

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::directory::Directory;
 use super::matches::Filed;
 use super::writers::{Who, Writer, Writers};
+use crate::rules::Tag;
 
 pub fn stated_size(writers: &Writers<'_>, introductions: &[Filed<'_>]) -> Option<u32> {
     let statements = writers.matches.select(|rule| rule.can_capture("world") || rule.can_capture("peers"));
@@ -31,7 +32,7 @@ pub fn tasks_are_ranks(writers: &Writers<'_>, directory: &Directory<'_>) -> bool
     if labelled.clone().any(|(task, ranks)| !ranks.is_empty() && ranks != [task]) {
         return false;
     }
-    let exits = writers.matches.tagged("exit");
+    let exits = writers.matches.tagged(Tag::Exit);
     let mut placed = exits.iter().filter_map(|exit| Some((exit.found.rank("tasks")?, Who::captured(exit.found).host?)));
     let is_elsewhere = |(task, host)| directory.host_of(task).is_some_and(|known| known != host);
     let agrees = labelled.any(|(task, ranks)| task > 0 && ranks == [task]);
@@ -51,7 +52,7 @@ pub fn tasks_are_ranks(writers: &Writers<'_>, directory: &Directory<'_>) -> bool
 pub fn group_ranks_are_global(writers: &Writers<'_>, introductions: &[Filed<'_>]) -> bool {
     /// A watchdog prints its timeout up to three times.
     const ONE_RANKS_REPEATS: u64 = 4;
-    let claims = writers.matches.select(|rule| rule.can_capture("group_rank") && !rule.has_tag("identity"));
+    let claims = writers.matches.select(|rule| rule.can_capture("group_rank") && !rule.has_tag(Tag::Identity));
     if claims.iter().all(|claim| writers.all[claim.holder].who.rank.is_some()) {
         return false;
     }
@@ -63,7 +64,7 @@ pub fn group_ranks_are_global(writers: &Writers<'_>, introductions: &[Filed<'_>]
         let place = (writers.sites[writer.site].task, writer.who.local_rank);
         match writer.who.rank {
             Some(rank) => rank == group_rank,
-            None if claim.rule.has_tag("in-collective") && claim.fact.count() > ONE_RANKS_REPEATS => false,
+            None if claim.rule.has_tag(Tag::InCollective) && claim.fact.count() > ONE_RANKS_REPEATS => false,
             None => *places.entry(group_rank).or_insert(place) == place || place == (None, None),
         }
     };

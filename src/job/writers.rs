@@ -7,7 +7,7 @@ use super::paths::PathHints;
 use super::split::Part;
 use super::{FileId, short_host};
 use crate::read::{Content, Fact, FileReading, Label, Stream};
-use crate::rules::{Match, RuleSet};
+use crate::rules::{Match, RuleSet, Tag};
 
 /// What is known about one process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -155,10 +155,10 @@ impl<'r> Writers<'r> {
             writer.facts().iter().for_each(|fact| matches.add(all.len(), fact));
             all.push(writer);
         }
-        for filed in matches.tagged("launcher") {
+        for filed in matches.tagged(Tag::Launcher) {
             sites[all[filed.holder].site].has_launcher = true;
         }
-        for filed in matches.select(|rule| rule.has_tag("exit") || rule.has_tag("stop")) {
+        for filed in matches.select(|rule| rule.has_tag(Tag::Exit) || rule.has_tag(Tag::Stop)) {
             all[filed.holder].reports_exits = true;
         }
         Self {

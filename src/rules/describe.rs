@@ -2,7 +2,7 @@
 
 use super::Prefilter;
 use super::check::split_example;
-use super::{Rule, RuleRole, RuleSet, Scan, Setting};
+use super::{Rule, RuleRole, RuleSet, Scan, Setting, Tag};
 
 impl RuleRole {
     pub fn name(self) -> &'static str {
@@ -47,9 +47,10 @@ impl RuleSet {
         };
         let short = rule.literals.iter().filter(|text| rule.scan == Scan::Everywhere && text.len() < Prefilter::LONG);
         let unknown = rule.overrides.iter().filter(|id| self.find(id).is_none());
-        let can_occur = |tag: &str| is_known(tag) || is_exit_tag(tag) || is_analyzers(tag);
+        let can_occur = |tag: &str| is_known(tag) || Tag::named(tag).is_some_and(is_exit_tag) || is_analyzers(tag);
         let unused = rule.explains.iter().filter(|edge| !can_occur(&edge.tag));
-        let internal = rule.private_tags.iter().filter(|tag| self.iter().any(|(_, other)| other.has_tag(tag)));
+        let is_withheld = |tag: Tag| !rule.has_tag(tag) && self.iter().any(|(_, other)| other.has_tag(tag));
+        let internal = rule.tags.iter().filter(|name| Tag::named(name).is_some_and(is_withheld));
         let silenced = rule.examples.iter().filter(|_| rule.marks.is_none()).filter(is_silenced);
         (short.map(|text| format!("the literal `{text}` is under {} bytes, which slows the scan", Prefilter::LONG)))
             .chain(unknown.map(|id| format!("it overrides `{id}`, which is no rule")))
@@ -63,8 +64,8 @@ impl RuleSet {
 }
 
 /// The tags that a launcher's report of an exit gets from its status.
-fn is_exit_tag(tag: &str) -> bool {
-    ["exit-code", "sigkill", "sigabrt", "sigsegv", "sigbus", "sigill", "sigterm"].contains(&tag)
+fn is_exit_tag(tag: Tag) -> bool {
+    [Tag::ExitCode, Tag::Sigkill, Tag::Sigabrt, Tag::Sigsegv, Tag::Sigbus, Tag::Sigill, Tag::Sigterm].contains(&tag)
 }
 
 #[cfg(test)]

@@ -9,40 +9,40 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::form::DeclaredForm;
-use super::{Form, Rule, RuleSet, check};
+use super::{Form, Rule, RuleSet, Tag, check};
 use crate::Error;
 
 /// The version of the rule file format.
 const FORMAT_VERSION: u32 = 1;
 
 /// The tags of `docs/site-rules.md`.
-const DOCUMENTED_TAGS: [&str; 26] = [
-    "ending",
-    "timeout",
-    "peer-closed",
-    "wrapper",
-    "finished",
-    "remote-fault",
-    "gpu-fault",
-    "diverged",
-    "last-words",
-    "kills-itself",
-    "clean-up",
-    "served",
-    "checkpoint",
-    "version",
-    "exit",
-    "exit-code",
-    "sigkill",
-    "sigterm",
-    "sigabrt",
-    "sigsegv",
-    "sigbus",
-    "sigill",
-    "job-status",
-    "job-succeeded",
-    "orderly-exit",
-    "vocabulary",
+const DOCUMENTED_TAGS: [Tag; 26] = [
+    Tag::Ending,
+    Tag::Timeout,
+    Tag::PeerClosed,
+    Tag::Wrapper,
+    Tag::Finished,
+    Tag::RemoteFault,
+    Tag::GpuFault,
+    Tag::Diverged,
+    Tag::LastWords,
+    Tag::KillsItself,
+    Tag::CleanUp,
+    Tag::Served,
+    Tag::Checkpoint,
+    Tag::Version,
+    Tag::Exit,
+    Tag::ExitCode,
+    Tag::Sigkill,
+    Tag::Sigterm,
+    Tag::Sigabrt,
+    Tag::Sigsegv,
+    Tag::Sigbus,
+    Tag::Sigill,
+    Tag::JobStatus,
+    Tag::JobSucceeded,
+    Tag::OrderlyExit,
+    Tag::Vocabulary,
 ];
 
 /// Each file of `patterns/`, and the same as JSON. `build.rs` writes the list.
@@ -101,7 +101,7 @@ impl RuleSet {
                 let text = std::fs::read_to_string(&path).map_err(|error| unreadable(&path, &error))?;
                 let (mut own, forms) = File { name: &path.display().to_string(), text: &text }.parse_and_check()?;
                 site_prefixes.extend(forms);
-                own.iter_mut().for_each(|rule| keep_tags_private(rule, &rules));
+                own.iter_mut().for_each(|rule| limit_steering(rule, &rules));
                 rules.retain(|rule| own.iter().all(|own| own.id != rule.id));
                 rules.extend(own);
             }
@@ -116,17 +116,23 @@ impl RuleSet {
 }
 
 /// A site's tag steers analyzers only if it is documented, or the rule that it replaces has it too.
-fn keep_tags_private(rule: &mut Rule, earlier: &[Rule]) {
+fn limit_steering(rule: &mut Rule, earlier: &[Rule]) {
     let replaced = earlier.iter().find(|other| other.id == rule.id);
-    let steers = |tag: &str| DOCUMENTED_TAGS.contains(&tag) || replaced.is_some_and(|replaced| replaced.has_tag(tag));
-    rule.private_tags = rule.tags.iter().filter(|tag| !steers(tag)).cloned().collect();
+    let steers = |&tag: &Tag| DOCUMENTED_TAGS.contains(&tag) || replaced.is_some_and(|replaced| replaced.has_tag(tag));
+    rule.steering = rule.steering.iter().filter(steers).collect();
 }
 
 impl File<'_> {
+    /// Fills in what a rule's own text leaves out.
+    fn complete(&self, rule: &mut Rule) {
+        rule.origin = self.name.to_owned();
+        rule.steering = rule.tags.iter().filter_map(|name| Tag::named(name)).collect();
+    }
+
     fn load_prepared(&self, json: &str) -> Result<(Vec<Rule>, Vec<Form>), Error> {
         let failure = |problem: String| self.error(&problem, 0..0);
         let mut file: Prepared = serde_json::from_str(json).map_err(|error| failure(error.to_string()))?;
-        file.rule.iter_mut().for_each(|rule| rule.origin = self.name.to_owned());
+        file.rule.iter_mut().for_each(|rule| self.complete(rule));
         let forms = file.prefix.iter().map(DeclaredForm::compile).collect::<Result<_, _>>();
         Ok((file.rule, forms.map_err(failure)?))
     }
@@ -138,9 +144,7 @@ impl File<'_> {
             let problem = format!("this release reads rule files of version {FORMAT_VERSION}");
             return Err(self.error(&problem, file.version.span()));
         }
-        for rule in &mut file.rule {
-            rule.get_mut().origin = self.name.to_owned();
-        }
+        file.rule.iter_mut().for_each(|rule| self.complete(rule.get_mut()));
         let forms = file.prefix.iter().map(|declared| {
             let mistake = |problem| format!("prefix {:?}: {problem}", declared.get_ref().form);
             declared.get_ref().compile().map_err(|problem| self.error(&mistake(problem), declared.span()))

@@ -7,6 +7,7 @@ mod load;
 mod pattern;
 mod prefilter;
 mod rule;
+mod tag;
 mod template;
 
 use std::ops::Range;
@@ -19,6 +20,7 @@ pub use load::built_in_texts;
 use prefilter::LineFilter;
 pub use prefilter::{Hit, Prefilter};
 pub use rule::{Blame, Explains, Fatality, Mark, Rule, RuleRole, Scan, Scope, Strength};
+pub use tag::{Tag, TagSet};
 
 /// A rule's position in its [`RuleSet`]. Only the rule's `id` is stable between runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

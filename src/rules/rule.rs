@@ -1,6 +1,5 @@
 //! One rule, as `docs/site-rules.md` describes it.
 
-use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -8,7 +7,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use super::pattern::Pattern;
-use super::{Match, RuleId};
+use super::{Match, RuleId, Tag, TagSet};
 use crate::{ActionKind, Category, utf8};
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -60,9 +59,9 @@ pub struct Rule {
     pub examples: Vec<String>,
     #[serde(default)]
     pub near_misses: Vec<String>,
-    /// Those of a site's tags that only `explains` may see, since analyzers use the same words.
+    /// Those of its tags that steer readers and analyzers.
     #[serde(skip)]
-    pub(super) private_tags: Vec<String>,
+    pub steering: TagSet,
     /// The file that it came from.
     #[serde(skip)]
     pub origin: String,
@@ -208,28 +207,23 @@ pub enum Scope {
 }
 
 impl Rule {
-    pub fn has_tag(&self, tag: &str) -> bool {
-        self.tags.iter().any(|own| own == tag) && !self.private_tags.iter().any(|own| own == tag)
-    }
-
-    /// The tags that steer analyzers.
-    pub fn steering_tags(&self) -> Cow<'_, [String]> {
-        if self.private_tags.is_empty() {
-            return Cow::Borrowed(&self.tags);
-        }
-        self.tags.iter().filter(|tag| self.has_tag(tag)).cloned().collect()
+    pub fn has_tag(&self, tag: Tag) -> bool {
+        self.steering.contains(tag)
     }
 
     /// Whether it says what its line means. One that only picks a rank or a version out of the line does not.
     pub fn accounts_for_line(&self) -> bool {
-        const INCIDENTAL: [&str; 9] =
-            ["identity", "start", "version", "variable", "device-model", "non-finite", "filter", "checkpoint", "block"];
-        self.role != RuleRole::Info || self.tags.iter().any(|tag| !INCIDENTAL.contains(&tag.as_str()))
+        use Tag::{Block, Checkpoint, DeviceModel, Filter, Identity, NonFinite, Start, Variable, Version};
+        let is_incidental = |tag: Tag| {
+            matches!(tag, Identity | Start | Version | Variable | DeviceModel | NonFinite | Filter | Checkpoint | Block)
+        };
+        self.role != RuleRole::Info || !self.tags.iter().all(|name| Tag::named(name).is_some_and(is_incidental))
     }
 
     /// Whether it only brings lines to the attention of a parser in the text reader.
     pub fn marks_lines_only(&self) -> bool {
-        self.role == RuleRole::Info && ["block", "nccl-call", "non-finite"].iter().any(|tag| self.has_tag(tag))
+        self.role == RuleRole::Info
+            && [Tag::Block, Tag::NcclCall, Tag::NonFinite].into_iter().any(|tag| self.has_tag(tag))
     }
 
     pub fn can_capture(&self, name: &str) -> bool {

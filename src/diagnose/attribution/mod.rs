@@ -11,7 +11,7 @@ use super::claim::{Claim, Note, Owner, Proposal, causes};
 use super::exits::{Errors, is_own_error};
 use crate::job::{Attempt, Exit, ExitStatus};
 use crate::read::ExceptionKind;
-use crate::rules::Blame;
+use crate::rules::{Blame, Tag};
 use crate::{Category, LookAt, Role};
 
 /// The kind of exit that an error leads to.
@@ -24,7 +24,7 @@ enum Ending {
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let (errors, mut proposal) = (Errors::among(attempt, candidates), Proposal::default());
     // A bare `terminate` below a timeout is a waiter's watchdog, never the rank that kept quiet.
-    let timeouts = FirstLines::among(candidates, |own| own.has_tag("timeout"));
+    let timeouts = FirstLines::among(candidates, |own| own.has_tag(Tag::Timeout));
     let is_rethrow = |own: &Candidate<'_>| {
         own.is_cause() && own.exception_kind == Some(ExceptionKind::Terminate) && timeouts.precede(own.position)
     };
@@ -141,7 +141,7 @@ fn attribute(
 
     // Unlabelled victims exit too. After a lost connection the first to exit is still the culprit; after a timeout, the
     // waiters exit and the culprit may stay alive.
-    let someone_waited = all().any(|candidate| candidate.has_tag("timeout"));
+    let someone_waited = all().any(|candidate| candidate.has_tag(Tag::Timeout));
     let waiters: u64 = all().filter(|other| other.role == Role::Symptom).map(|other| other.count).sum();
     let by_launcher = if is_only_error {
         let basis = "the launcher reports no other failed rank without an error of its own";

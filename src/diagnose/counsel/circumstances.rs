@@ -7,6 +7,7 @@ use aho_corasick::AhoCorasick;
 
 use crate::job::Attempt;
 use crate::read::Content;
+use crate::rules::Tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trait {
@@ -60,7 +61,7 @@ impl<'a> Circumstances<'a> {
         if traits.contains(&Trait::PyTorch) {
             traits.push(Trait::Python);
         }
-        let logged = attempt.tagged("variable").filter_map(|own| own.found.get("group").zip(own.found.get("value")));
+        let logged = attempt.tagged(Tag::Variable).filter_map(|own| own.found.get("group").zip(own.found.get("value")));
         let implied = [(Trait::NcclInfo, ("NCCL_DEBUG", "INFO")), (Trait::Faulthandler, ("PYTHONFAULTHANDLER", "1"))];
         let implied = implied.into_iter().filter(|(sign, _)| traits.contains(sign)).map(|(_, variable)| variable);
         let inspected = attempt.files.iter().find_map(|file| match &file.content {

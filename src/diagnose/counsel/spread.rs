@@ -2,6 +2,7 @@
 
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
+use crate::rules::Tag;
 use crate::{ActionKind, Category, Finding, Role};
 
 pub fn advise(cause: &mut Finding, others: &[Finding], attempt: &Attempt<'_>) {
@@ -13,7 +14,7 @@ pub fn advise(cause: &mut Finding, others: &[Finding], attempt: &Attempt<'_>) {
             .rules
             .find(&finding.rule)
             .map(|id| &attempt.rules[id])
-            .is_some_and(|rule| rule.has_tag("timeout") || rule.has_tag("peer-closed"))
+            .is_some_and(|rule| rule.has_tag(Tag::Timeout) || rule.has_tag(Tag::PeerClosed))
     };
     let was_spared = |rank: &u32| {
         cause.ranks.binary_search(rank).is_err()

@@ -7,10 +7,11 @@ use crate::diagnose::candidate::{Candidate, FirstLines};
 use crate::diagnose::claim::{Claim, Id, Proposal, causes, numbered};
 use crate::job::Attempt;
 use crate::read::{ExceptionKind, Level};
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 /// A symptom's tag, and the rule of the error that the program then brings on itself.
-const SELF_INFLICTED: [(&str, &str); 2] = [("traps-kernel", "cuda.launch-failure"), ("kills-itself", "shell.killed")];
+const SELF_INFLICTED: [(Tag, &str); 2] =
+    [(Tag::TrapsKernel, "cuda.launch-failure"), (Tag::KillsItself, "shell.killed")];
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
@@ -22,9 +23,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     mark_late_exceptions(attempt, candidates, &mut proposal);
     let explained = join_explanations(attempt, candidates, &mut proposal);
     discount_last_resorts(candidates, &explained, &mut proposal);
-    for (id, footer) in causes(candidates).filter(|(_, own)| own.has_tag("footer")) {
+    for (id, footer) in causes(candidates).filter(|(_, own)| own.has_tag(Tag::Footer)) {
         let logged = causes(candidates).find(|(_, own)| {
-            own.category == footer.category && !own.has_tag("footer") && own.strength >= footer.strength
+            own.category == footer.category && !own.has_tag(Tag::Footer) && own.strength >= footer.strength
         });
         logged.into_iter().for_each(|(logged, _)| proposal.claim(id, Claim::ExplainedBy(logged)));
     }
@@ -32,24 +33,25 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 fn mark_late_exceptions(attempt: &Attempt<'_>, candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
-    let stops = FirstLines::of(attempt.tagged("stop").map(|stop| (stop.observation.file, stop.line.number)));
+    let stops = FirstLines::of(attempt.tagged(Tag::Stop).map(|stop| (stop.observation.file, stop.line.number)));
     let exits = FirstLines::of(attempt.exits.iter().map(|exit| (exit.cited.file, exit.cited.line.number)));
-    let endings = FirstLines::among(candidates, |own| own.is_failure() && own.has_tag("ending"));
-    let launchers = FirstLines::among(candidates, |own| own.has_tag("launcher") && own.has_tag("wrapper"));
+    let endings = FirstLines::among(candidates, |own| own.is_failure() && own.has_tag(Tag::Ending));
+    let launchers = FirstLines::among(candidates, |own| own.has_tag(Tag::Launcher) && own.has_tag(Tag::Wrapper));
     let raised = FirstLines::among(candidates, |own| {
         own.is_cause() && own.exception_kind.is_some_and(|kind| kind != ExceptionKind::Terminate)
     });
-    let second_hand: FxHashSet<usize> = attempt.tagged("exit-report").map(|own| own.index).collect();
+    let second_hand: FxHashSet<usize> = attempt.tagged(Tag::ExitReport).map(|own| own.index).collect();
     for (id, error) in causes(candidates) {
         let Some(kind) = error.exception_kind else { continue };
         let passes_status_on =
-            error.has_tag("unclassified") && error.observation.is_some_and(|own| second_hand.contains(&own));
+            error.has_tag(Tag::Unclassified) && error.observation.is_some_and(|own| second_hand.contains(&own));
         if passes_status_on && error.ranks.is_empty() && launchers.precede(error.position) {
             // The program that started the launcher reports its failure in words of its own.
             proposal.claim(id, Claim::Follows);
         } else if !kind.ends_process() && exits.precede(error.position) && endings.precede(error.position) {
             proposal.claim(id, Claim::Survived("It was caught, after the job had already failed."));
-        } else if kind == ExceptionKind::Terminate && error.has_tag("unclassified") && raised.precede(error.position) {
+        } else if kind == ExceptionKind::Terminate && error.has_tag(Tag::Unclassified) && raised.precede(error.position)
+        {
             // Background threads throw as a process that has failed shuts down.
             proposal.claim(id, Claim::Aftermath);
         } else if stops.precede(error.position)
@@ -68,7 +70,9 @@ fn join_explanations(
 ) -> FxHashSet<Id> {
     const NEAR: usize = 3;
     let mut joined = FxHashSet::default();
-    for (id, error) in causes(candidates).filter(|(_, own)| own.has_tag("unclassified") && !own.has_tag("vocabulary")) {
+    for (id, error) in
+        causes(candidates).filter(|(_, own)| own.has_tag(Tag::Unclassified) && !own.has_tag(Tag::Vocabulary))
+    {
         let Some(raised) = error.observation.map(|index| &attempt.observations[index]) else { continue };
         let explains = |(_, own): &(Id, &Candidate<'_>)| {
             let said = own.observation.map(|index| &attempt.observations[index]);
@@ -83,14 +87,14 @@ fn join_explanations(
                 && own.is_cause()
                 && own.exception_kind.is_none()
                 && !own.printed_late
-                && !own.has_tag("ending")
+                && !own.has_tag(Tag::Ending)
                 && !matches!(own.category, Category::Crash | Category::Killed | Category::Scheduler)
         };
         let is_abort = error.exception_kind == Some(ExceptionKind::Terminate);
         let above = numbered(&candidates[..id])
             .rev()
             .take(usize::from(is_abort))
-            .filter(|(_, own)| !own.has_tag("last-resort"));
+            .filter(|(_, own)| !own.has_tag(Tag::LastResort));
         if let Some((named_by, _)) = (id + 1..).zip(&candidates[id + 1..]).take(NEAR).chain(above).find(explains) {
             proposal.claim(id, Claim::SameFault { named_by });
             joined.insert(named_by);
@@ -101,17 +105,16 @@ fn join_explanations(
 
 /// A message that need not have ended anything gives way to a better cause, unless it explains that one.
 fn discount_last_resorts(candidates: &[Candidate<'_>], joined: &FxHashSet<Id>, proposal: &mut Proposal<'_>) {
-    let others = || candidates.iter().filter(|own| own.is_failure() && !own.has_tag("last-resort"));
-    let has_better = others().any(|own| own.is_cause() && own.strength > Strength::Vague && !own.has_tag("absence"));
+    let others = || candidates.iter().filter(|own| own.is_failure() && !own.has_tag(Tag::LastResort));
+    let has_better = others().any(|own| own.is_cause() && own.strength > Strength::Vague && !own.has_tag(Tag::Absence));
     let has_raised = others().any(|own| own.is_cause() && own.exception_kind.is_some_and(ExceptionKind::ends_process));
     if others().count() == candidates.len() || !(has_better || has_raised) {
         return;
     }
-    let present: FxHashSet<&str> =
-        others().flat_map(|own| own.tags.iter().map(String::as_str).chain([own.rule])).collect();
-    for (id, remark) in causes(candidates).filter(|(id, own)| own.has_tag("last-resort") && !joined.contains(id)) {
+    let present: FxHashSet<&str> = others().flat_map(|own| own.names()).collect();
+    for (id, remark) in causes(candidates).filter(|(id, own)| own.has_tag(Tag::LastResort) && !joined.contains(id)) {
         // A program that got as far as raising an error was found, whatever other command was not.
-        let gives_way = has_better || remark.has_tag("shell-error");
+        let gives_way = has_better || remark.has_tag(Tag::ShellError);
         if gives_way && !remark.explains.iter().any(|edge| present.contains(edge.tag.as_str())) {
             proposal.claim(id, Claim::Survived("Nothing shows that the job stopped because of it."));
         }

@@ -5,10 +5,12 @@ use rustc_hash::FxHashMap;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Proposal, numbered};
 use crate::job::Attempt;
+use crate::rules::Tag;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let is_reason = |own: &&Candidate<'_>| own.is_failure() && !own.has_tag("abort-report") && !own.has_tag("ending");
+    let is_reason =
+        |own: &&Candidate<'_>| own.is_failure() && !own.has_tag(Tag::AbortReport) && !own.has_tag(Tag::Ending);
     let (mut in_process, mut in_file) = (FxHashMap::default(), FxHashMap::default());
     for reason in candidates.iter().filter(is_reason) {
         let Some((file, line)) = reason.position else { continue };
@@ -16,7 +18,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         in_file.entry(file).or_insert(line);
     }
     for (id, abort) in numbered(candidates) {
-        let Some((file, line)) = abort.position.filter(|_| abort.has_tag("abort-report")) else { continue };
+        let Some((file, line)) = abort.position.filter(|_| abort.has_tag(Tag::AbortReport)) else { continue };
         // A signal handler's line carries no rank, so it can be anyone's in its file.
         let is_anyones = abort.process.is_none_or(|process| attempt.process(process).rank.is_none());
         let reason = if is_anyones { in_file.get(&file) } else { in_process.get(&(abort.process, file)) };

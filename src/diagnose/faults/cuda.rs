@@ -4,10 +4,11 @@ use super::ByHost;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Note, Proposal, causes};
 use crate::job::Attempt;
+use crate::rules::Tag;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let assertions = ByHost::of(candidates, |own| own.is_cause() && own.has_tag("kernel-assertion"));
+    let assertions = ByHost::of(candidates, |own| own.is_cause() && own.has_tag(Tag::KernelAssertion));
     let mut has_joined = false;
     for (id, error) in causes(candidates) {
         if can_be_assertion(error)
@@ -17,7 +18,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
             proposal.detail(id, failed_condition(&candidates[assertion]));
             has_joined = true;
         }
-        if error.has_tag("cuda-async") && !error.traceback.is_empty() {
+        if error.has_tag(Tag::CudaAsync) && !error.traceback.is_empty() {
             let details = vec!["CUDA reports errors late, so the stack may show an innocent later call.".to_owned()];
             proposal.note(id, Note { details, settings: vec!["CUDA_LAUNCH_BLOCKING=1".to_owned()], ..Note::default() });
         }
@@ -29,7 +30,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 fn can_be_assertion(candidate: &Candidate<'_>) -> bool {
-    let surfaces = ["cuda-surface", "cuda-masked"].iter().any(|tag| candidate.has_tag(tag));
+    let surfaces = [Tag::CudaSurface, Tag::CudaMasked].into_iter().any(|tag| candidate.has_tag(tag));
     surfaces || candidate.rule == "cuda.device-assert"
 }
 

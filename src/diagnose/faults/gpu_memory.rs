@@ -9,6 +9,7 @@ use super::out_of_memory::{Numbers, Shortage, gib, size};
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Note, Proposal, numbered};
 use crate::job::{Attempt, Matched, ProcessId};
+use crate::rules::Tag;
 use crate::{ActionKind, Category, Frame, Table};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,7 +24,7 @@ enum Phase {
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
     let leaks = Leak::all(attempt);
-    let (modules, summaries) = (Lines::of(attempt, "oom-module"), Lines::of(attempt, "memory-summary"));
+    let (modules, summaries) = (Lines::of(attempt, Tag::OomModule), Lines::of(attempt, Tag::MemorySummary));
     let mut has_failed = false;
     for (id, candidate) in numbered(candidates).filter(|(_, own)| own.category == Category::GpuOom && own.is_failure())
     {
@@ -55,7 +56,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 fn read_numbers(candidate: &Candidate<'_>, phase: Option<Phase>, note: &mut Note<'_>) -> Option<Shortage> {
-    let found = candidate.found.filter(|_| candidate.has_tag("allocator-numbers"))?;
+    let found = candidate.found.filter(|_| candidate.has_tag(Tag::AllocatorNumbers))?;
     let numbers = Numbers::of(found);
     let shortage = match &numbers {
         Some(numbers) => numbers.shortage(),
@@ -189,7 +190,7 @@ fn summary_table(rows: &[Matched<'_>]) -> Option<Table> {
 struct Lines<'a>(FxHashMap<ProcessId, Vec<Matched<'a>>>);
 
 impl<'a> Lines<'a> {
-    fn of(attempt: &'a Attempt<'a>, tag: &str) -> Self {
+    fn of(attempt: &'a Attempt<'a>, tag: Tag) -> Self {
         let mut notes: FxHashMap<_, Vec<_>> = FxHashMap::default();
         attempt.tagged(tag).for_each(|note| notes.entry(note.observation.process).or_default().push(note));
         Self(notes)

@@ -11,7 +11,7 @@ use crate::Category;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Id, Note, Proposal};
 use crate::job::Attempt;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
@@ -19,7 +19,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         |category| ByHost::of(candidates, |own| own.is_cause() && own.category == category && !is_record(attempt, own));
     let (errors, crashes) = (of_job(Category::CudaError), of_job(Category::Crash));
     let explained = lead_with_one_fault(candidates, &errors, &mut proposal);
-    for (tag, errors) in [("xid-application", &errors), ("kernel-crash", &crashes)] {
+    for (tag, errors) in [(Tag::XidApplication, &errors), (Tag::KernelCrash, &crashes)] {
         let records = ByHost::of(candidates, |own| own.is_cause() && own.has_tag(tag));
         support(candidates, &records, errors, &explained, &mut proposal);
     }
@@ -32,14 +32,21 @@ fn lead_with_one_fault<'a>(
     errors: &ByHost,
     proposal: &mut Proposal<'a>,
 ) -> FxHashSet<Id> {
-    let is_of_burst = |own: &Candidate<'_>| ["gpu-fault", "xid", "xid-follows"].iter().any(|tag| own.has_tag(tag));
+    let is_of_burst =
+        |own: &Candidate<'_>| [Tag::GpuFault, Tag::Xid, Tag::XidFollows].into_iter().any(|tag| own.has_tag(tag));
     let burst = ByHost::of(candidates, |own| own.is_cause() && is_of_burst(own));
     let mut faults: Vec<usize> =
-        burst.all.iter().copied().filter(|&index| candidates[index].has_tag("gpu-fault")).collect();
+        burst.all.iter().copied().filter(|&index| candidates[index].has_tag(Tag::GpuFault)).collect();
     faults.sort_by_key(|&index| {
         let fault = &candidates[index];
         let order = fault.time.map_or(i64::MAX, |time| time.instant());
-        (fault.has_tag("xid-follows"), Reverse(fault.strength), fault.ranks.is_empty(), !fault.has_tag("xid"), order)
+        (
+            fault.has_tag(Tag::XidFollows),
+            Reverse(fault.strength),
+            fault.ranks.is_empty(),
+            !fault.has_tag(Tag::Xid),
+            order,
+        )
     });
     let (mut led, mut explained) = (FxHashSet::default(), FxHashSet::default());
     for lead in faults {
@@ -56,7 +63,7 @@ fn lead_with_one_fault<'a>(
             {
                 continue;
             }
-            if other.has_tag("gpu-fault") && !cited.contains(&other.rule) {
+            if other.has_tag(Tag::GpuFault) && !cited.contains(&other.rule) {
                 cited.push(other.rule);
                 gpu = if gpu.is_none() { &other.gpu } else { gpu };
                 hosts = if hosts.is_empty() { &other.hosts } else { hosts };
@@ -96,7 +103,7 @@ fn is_another_host(other: &Candidate<'_>, fault: &Candidate<'_>) -> bool {
 fn errors_of(fault: &Candidate<'_>, host: Option<&String>, candidates: &[Candidate<'_>], errors: &ByHost) -> Vec<Id> {
     let mut near = errors.near(host.map(String::as_str));
     near.retain(|&id| fault.strength == Strength::Direct || candidates[id].strength < Strength::Direct);
-    near.retain(|&id| !candidates[id].has_tag("kernel-assertion"));
+    near.retain(|&id| !candidates[id].has_tag(Tag::KernelAssertion));
     near
 }
 
@@ -116,7 +123,7 @@ fn support(
         proposal.claim(id, Claim::ExplainedBy(error));
         match record.capture("library") {
             Some(library) => proposal.detail(error, format!("The kernel places the crash in {library}.")),
-            None if record.has_tag("xid") => {
+            None if record.has_tag(Tag::Xid) => {
                 proposal.detail(error, "The kernel's Xid is one of an application's fault, not the hardware's.");
             }
             None => {}

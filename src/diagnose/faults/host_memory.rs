@@ -5,6 +5,7 @@ use super::out_of_memory::size;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Proposal, causes};
 use crate::job::Attempt;
+use crate::rules::Tag;
 
 /// Those that kill one process rather than the job, the most telling first.
 const SINGLE_KILLS: [&str; 5] = [
@@ -22,7 +23,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let echoes = ByHost::of(candidates, |own| own.is_cause() && own.rule != lead && SINGLE_KILLS.contains(&own.rule));
     let victims = ByHost::of(candidates, |own| {
         let was_stopped = own.process.is_some_and(|process| attempt.process(process).stopped_by_launcher);
-        own.is_cause() && (own.has_tag("worker-died") || (own.has_tag("sigkill") && !was_stopped))
+        own.is_cause() && (own.has_tag(Tag::WorkerDied) || (own.has_tag(Tag::Sigkill) && !was_stopped))
     });
     for (id, kill) in causes(candidates).filter(|(_, own)| own.rule == lead) {
         let (mut ranks, mut hosts) = (kill.ranks.clone(), kill.hosts.clone());
@@ -41,7 +42,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         }
         if let Some(first) = died.iter().find(|own| ranks.is_empty() || own.ranks == ranks) {
             proposal.cite(id, first);
-            if first.has_tag("worker-died") {
+            if first.has_tag(Tag::WorkerDied) {
                 proposal
                     .detail(id, "The process killed was a DataLoader worker; each holds its own copy of the data set.");
             }

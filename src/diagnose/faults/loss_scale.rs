@@ -6,6 +6,7 @@ use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::claim::{Note, Proposal, causes};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, ProcessId};
+use crate::rules::Tag;
 use crate::{Category, Role};
 
 /// At or below this, scaling protects nothing.
@@ -56,7 +57,7 @@ fn short(scale: f64) -> String {
 
 fn in_overflow_lines<'a>(attempt: &'a Attempt<'a>) -> impl Iterator<Item = Fall<'a>> {
     const FEW_STEPS: usize = 3;
-    attempt.tagged("overflow").filter_map(|overflow| {
+    attempt.tagged(Tag::Overflow).filter_map(|overflow| {
         let (observation, fact) = (overflow.observation, overflow.observation.fact);
         let last = fact.repeats.as_ref()?.last_match.as_ref()?;
         let steps = attempt.processes.iter().flat_map(|process| &process.steps);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Id, Note, Proposal, causes};
 use crate::job::Attempt;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{ActionKind, Category, LookAt};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -16,7 +16,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let effects = lost_peers(candidates);
     effects.iter().for_each(|&id| proposal.claim(id, Claim::Follows));
     let complaints = causes(candidates).filter(|(id, own)| {
-        own.has_tag("remote-fault") && own.capture("peer").is_some() && effects.binary_search(id).is_err()
+        own.has_tag(Tag::RemoteFault) && own.capture("peer").is_some() && effects.binary_search(id).is_err()
     });
     let link = |own: &Candidate<'a>| {
         let peer = attempt.host_of_address(own.capture("peer").unwrap_or_default());
@@ -78,19 +78,19 @@ fn about_hub<'a>(complaint: &Candidate<'_>, hub: &str, others: usize) -> Note<'a
 fn lost_peers(candidates: &[Candidate<'_>]) -> Vec<Id> {
     const ENOUGH_DEATHS: usize = 64;
     let is_doubtful =
-        |own: &Candidate<'_>| own.is_cause() && (own.has_tag("remote-fault") || own.has_tag("nccl-result"));
+        |own: &Candidate<'_>| own.is_cause() && (own.has_tag(Tag::RemoteFault) || own.has_tag(Tag::NcclResult));
     if !candidates.iter().any(is_doubtful) {
         return Vec::new();
     }
     let is_death = |own: &&Candidate<'_>| {
-        let is_any_exit = own.has_tag("exit-code") || own.has_tag("sigabrt") || own.has_tag("ending");
+        let is_any_exit = own.has_tag(Tag::ExitCode) || own.has_tag(Tag::Sigabrt) || own.has_tag(Tag::Ending);
         let is_local =
             !matches!(own.category, Category::Network | Category::Scheduler | Category::Rendezvous | Category::Hang);
         own.is_cause() && is_local && own.strength > Strength::Vague && !is_any_exit && !is_doubtful(own)
     };
     let deaths: Vec<&Candidate<'_>> = candidates.iter().filter(is_death).take(ENOUGH_DEATHS).collect();
     let lost_peer: FxHashSet<_> =
-        candidates.iter().filter(|own| own.has_tag("peer-closed")).map(|own| own.process).collect();
+        candidates.iter().filter(|own| own.has_tag(Tag::PeerClosed)).map(|own| own.process).collect();
     let is_effect = |error: &Candidate<'_>| {
         let could_be_behind = |death: &&Candidate<'_>| {
             let is_own_effect = error.explains.iter().any(|edge| edge.tag == death.rule);

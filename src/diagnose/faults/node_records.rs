@@ -9,7 +9,7 @@ use crate::diagnose::claim::{Claim, Id, Note, Proposal, numbered};
 use crate::diagnose::gpus::GpuUsers;
 use crate::job::{Attempt, ProcessId, TimeInterval};
 use crate::read::smi::bus_id;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 const MINUTE: i64 = 60 * TimeInterval::SECOND;
 /// `dmesg -T` reconstructs its times, and drifts.
@@ -33,11 +33,11 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 pub fn is_record(attempt: &Attempt<'_>, candidate: &Candidate<'_>) -> bool {
-    const KERNEL_TAGS: [&str; 3] = ["node-state", "xid", "kernel-crash"];
+    const KERNEL_TAGS: [Tag; 3] = [Tag::NodeState, Tag::Xid, Tag::KernelCrash];
     let writer = candidate.observation.map(|index| attempt.process(attempt.observations[index].process));
     writer.is_some_and(|writer| writer.is_kernel)
         || candidate.rule == "kernel.oom-kill"
-        || KERNEL_TAGS.iter().any(|tag| candidate.has_tag(tag))
+        || KERNEL_TAGS.into_iter().any(|tag| candidate.has_tag(tag))
 }
 
 struct Owners<'a> {
@@ -111,8 +111,8 @@ impl JobFacts {
             is_unrelated
                 && own.is_cause()
                 && own.strength != Strength::Vague
-                && !own.has_tag("exit")
-                && !own.has_tag("no-gpu")
+                && !own.has_tag(Tag::Exit)
+                && !own.has_tag(Tag::NoGpu)
         };
         Some(Self {
             window: attempt.span.map(|span| (span.earliest.saturating_sub(lead_time), span.latest)),
@@ -121,7 +121,8 @@ impl JobFacts {
             has_failed: failures().next().is_some(),
             has_finished: attempt.outcome.is_complete,
             has_own_cause: failures().any(is_own_cause),
-            was_killed: failures().any(|own| ["sigkill", "worker-died", "oom-kill"].iter().any(|tag| own.has_tag(tag))),
+            was_killed: failures()
+                .any(|own| [Tag::Sigkill, Tag::WorkerDied, Tag::OomKill].into_iter().any(|tag| own.has_tag(tag))),
             has_crashed: failures().any(|own| own.category == Category::Crash),
         })
     }
@@ -162,9 +163,9 @@ impl JobFacts {
             Some("It is about a GPU that this job did not use.")
         } else if self.has_own_cause && self.gpu_error.is_none() {
             Some("The job failed for a reason of its own, which this does not explain.")
-        } else if self.has_failed && !is_timed && record.has_tag("oom-kill") && !self.was_killed {
+        } else if self.has_failed && !is_timed && record.has_tag(Tag::OomKill) && !self.was_killed {
             Some("No process of this job is known to have been killed.")
-        } else if record.has_tag("kernel-crash") && !self.has_crashed && !is_timed {
+        } else if record.has_tag(Tag::KernelCrash) && !self.has_crashed && !is_timed {
             Some("No process of this job is known to have crashed.")
         } else {
             None

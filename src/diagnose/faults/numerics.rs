@@ -7,7 +7,7 @@ use crate::diagnose::claim::{Note, Proposal, causes};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, ProcessId, TimedStep};
 use crate::read::Step;
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{Category, Role};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         return Proposal::of(warnings.chain(super::runaway::find(attempt)));
     };
     let Some(mut cause) = diverged(attempt, first, &onsets) else { return proposal };
-    let stops = causes(candidates).filter(|(_, own)| own.has_tag("diverged"));
+    let stops = causes(candidates).filter(|(_, own)| own.has_tag(Tag::Diverged));
     match stops.clone().next() {
         None => proposal.candidates.push(cause),
         // The program's own check says as much, and may name the rank.
@@ -47,7 +47,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
             cause.evidence.extend(stop.evidence.first().cloned());
             proposal
                 .candidates
-                .push(Candidate { strength: Strength::Direct, ..cause }.explaining("diverged", Scope::Job));
+                .push(Candidate { strength: Strength::Direct, ..cause }.explaining(Tag::Diverged, Scope::Job));
         }
     }
     proposal

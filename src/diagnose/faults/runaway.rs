@@ -3,7 +3,7 @@
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::{Attempt, FileId};
 use crate::read::{Remark, Runaway};
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
 /// `None` if a finite loss follows it: a metric of a class with no samples is NaN in the best of runs.
@@ -15,8 +15,8 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     let lasting =
         runaways.filter(|(_, _, own)| own.count > if own.is_huge { 1 } else { 2 * ranks }).chain(spreading(attempt));
     // A meter that was never switched on is NaN from the start, and the job does well all the same.
-    let shows_nothing_else =
-        attempt.tagged("finished").next().is_none() && attempt.processes.iter().all(|process| process.steps.is_empty());
+    let shows_nothing_else = attempt.tagged(Tag::Finished).next().is_none()
+        && attempt.processes.iter().all(|process| process.steps.is_empty());
     let lasting = lasting.filter(|(_, remark, own)| remark.first.0 < own.onset.number || shows_nothing_else);
     let (file, remark, runaway) = lasting.min_by_key(|(file, _, own)| (*file, own.onset.number))?;
     let mut steps =

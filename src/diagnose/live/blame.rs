@@ -10,7 +10,7 @@ use crate::diagnose::waits::{Operation, are_few, commonest, own_frame, place_of,
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
 use crate::read::live::{AwaitedKind, Probe};
-use crate::rules::{Mark, Scope, Strength};
+use crate::rules::{Mark, Scope, Strength, Tag};
 use crate::units::duration;
 use crate::{ActionKind, Category, Frame, LookAt, Role};
 
@@ -224,7 +224,7 @@ fn awaited<'a>(
         evidence: evidence.chain(waiting.first().map(|own| own.cite(attempt))).collect(),
         ..blaming(attempt, culprits, Category::Hang)
     };
-    ["ending", "exit"].into_iter().fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job))
+    [Tag::Ending, Tag::Exit].into_iter().fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job))
 }
 
 /// The meaning, the advice and the action.
@@ -349,7 +349,7 @@ fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) 
         evidence: [named].iter().chain(other).map(|own| own.cite(attempt)).collect(),
         ..Candidate::default()
     };
-    Some(summary.tagged("summary"))
+    Some(summary.tagged(Tag::Summary))
 }
 
 /// Those that are elsewhere are at work, or too many to be blamed.
@@ -374,7 +374,7 @@ fn unclear<'a>(
         evidence: vec![first.cite(attempt)],
         ..Candidate::default()
     };
-    Some(summary.tagged("summary"))
+    Some(summary.tagged(Tag::Summary))
 }
 
 fn blaming<'a>(attempt: &Attempt<'_>, members: &[&Member<'_>], category: Category) -> Candidate<'a> {

@@ -12,6 +12,7 @@ use silence::Silence;
 use super::candidate::Candidate;
 use super::claim::Proposal;
 use crate::job::Attempt;
+use crate::rules::Tag;
 use crate::units::duration;
 use crate::{LookAt, Role};
 
@@ -22,7 +23,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         return Proposal::default();
     }
     // An error of a rank's own is why the others wait. Dumps that bear their ranks are weighed with all other waits.
-    let is_explained = candidates.iter().any(|own| own.is_cause() && !own.has_tag("ending") && !own.has_tag("exit"));
+    let is_explained =
+        candidates.iter().any(|own| own.is_cause() && !own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
     let is_ours = members.iter().any(|own| own.probe.is_some() || !own.is_labelled);
     let found = (is_ours && !is_explained).then(|| blame::find(attempt, &members, Silence::measure(attempt))).flatten();
     Proposal { stacks: Some(tree::of(&members)), ..Proposal::of(found) }
@@ -52,5 +54,5 @@ pub fn stall<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Prop
         evidence: silence.evidence.into_iter().collect(),
         ..Candidate::default()
     };
-    Proposal::of((!stall.evidence.is_empty()).then(|| stall.tagged("summary")))
+    Proposal::of((!stall.evidence.is_empty()).then(|| stall.tagged(Tag::Summary)))
 }

@@ -10,7 +10,7 @@ use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::Attempt;
 use crate::read::Content;
 use crate::read::inspector::Timing;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
 const ENOUGH: usize = 8;
@@ -69,5 +69,5 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         hosts: attempt.process(owner).host.iter().cloned().collect(),
         ..Candidate::default()
     };
-    Some(straggler.tagged("slow"))
+    Some(straggler.tagged(Tag::Slow))
 }

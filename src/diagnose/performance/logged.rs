@@ -4,12 +4,12 @@ use rayon::prelude::*;
 
 use super::measure::{median, quantile, time};
 use super::pace::{self, Pace};
-use super::remedy::{self, SLOW};
+use super::remedy::{self};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, Process};
 use crate::ranges::name_ranks;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 /// On each side of a comparison.
 const MIN_SAMPLES: usize = 5;
@@ -33,7 +33,7 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     let all = attempt.processes.par_iter().map(|process| Series { process, paces: pace::of(process) });
     let all: Vec<Series<'a>> = all.filter(|series| series.paces.len() >= MIN_SAMPLES).collect();
     let warning = slow_ranks(attempt, &all).or_else(|| slowdown(attempt, &all))?;
-    Some(Candidate { strength: Strength::Indirect, ..warning.tagged(SLOW) })
+    Some(Candidate { strength: Strength::Indirect, ..warning.tagged(Tag::Slow) })
 }
 
 /// Whether nearly all of `slow` is well above nearly all of `usual`. Pauses for evaluation or checkpoints

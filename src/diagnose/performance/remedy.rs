@@ -3,13 +3,8 @@
 use std::borrow::Cow;
 
 use crate::diagnose::candidate::Candidate;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
-
-/// The tag of a warning that makes a healthy job's headline say that it is slow.
-pub const SLOW: &str = "slow";
-/// The tag of a warning that a healthy job's headline mentions, if it is the first.
-const MEASURED: &str = "measured";
 
 pub struct Remedy {
     /// Under `opportunity.` if the cost is measured but may be the price of the workload.
@@ -42,7 +37,7 @@ impl Remedy {
             advice: format!("Try first: {experiment}. Trade-off: {trade_off}. It worked if {confirmation}.").into(),
             ..Candidate::default()
         }
-        .tagged(MEASURED)
+        .tagged(Tag::Measured)
     }
 }
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use super::arrivals::Arrivals;
 use super::measure::{doing, mean, mean_step, median, percent, share, time};
-use super::remedy::{self, Remedy, SLOW};
+use super::remedy::{self, Remedy};
 use super::worker::Worker;
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
 use crate::read::trace::Activity;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Breakdown, Table};
 
 /// The least share of the step that counts as a delay.
@@ -198,7 +198,7 @@ pub fn blame<'a>(
 ) -> Candidate<'a> {
     let compared = excesses(slow, peers);
     let remedy = remedy.unwrap_or_else(|| remedy_for(slow, peers, compared.first()));
-    let mut candidate = remedy.warning(title).tagged(SLOW);
+    let mut candidate = remedy.warning(title).tagged(Tag::Slow);
     candidate.evidence = [slow].iter().chain(peers.first()).map(|worker| worker.cite(attempt)).collect();
     if let Some(&Excess { own, usual_ms, usual_calls }) = compared.first() {
         let calls = match own.calls.round() {

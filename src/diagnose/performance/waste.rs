@@ -2,13 +2,13 @@
 
 use super::arrivals::Arrivals;
 use super::measure::{doing, percent, share, time};
-use super::remedy::{self, Remedy, SLOW};
+use super::remedy::{self, Remedy};
 use super::worker::Worker;
 use crate::Limit;
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::read::trace::Activity;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 /// An opportunity that costs this share of the step makes the job slow.
 const SLOW_SHARE: f64 = 0.35;
@@ -55,7 +55,7 @@ pub fn find<'a>(attempt: &Attempt<'_>, workers: &[Worker<'a>], arrivals: &[Arriv
         let mut candidate = loss.remedy.warning(&loss.title);
         let passes = [remedy::WARM_UP.rule, remedy::FULL_PRECISION.rule].contains(&loss.remedy.rule);
         if loss.remedy.is_defect() || (loss.share >= SLOW_SHARE && !passes) {
-            candidate = candidate.tagged(SLOW);
+            candidate = candidate.tagged(Tag::Slow);
         }
         candidate.evidence.push(worker.cite(attempt));
         candidate.details.push(loss.detail);

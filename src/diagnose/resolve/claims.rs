@@ -3,7 +3,7 @@
 use crate::Role;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Id, Note, Owner, Proposal};
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 /// How many lines a candidate may have before it stops citing those that it explains.
 const MAX_EVIDENCE: usize = 4;
@@ -30,11 +30,11 @@ pub fn apply<'a>(candidates: &mut Vec<Candidate<'a>>, mut proposals: Vec<(&str, 
             Claim::Kind(category) => candidates[id].category = category,
             Claim::Aftermath => {
                 candidates[id].strength = candidates[id].strength.min(Strength::Indirect);
-                candidates[id].tags.to_mut().push("aftermath".to_owned());
+                candidates[id].tags.insert(Tag::Aftermath);
             }
             Claim::NodeRecord => {
                 candidates[id].printed_late = true;
-                candidates[id].tags.to_mut().push("node-state".to_owned());
+                candidates[id].tags.insert(Tag::NodeState);
             }
             Claim::Note(note) => add_note(&mut candidates[id], *note),
             Claim::ExplainedBy(cause) => with_other(candidates, id, cause, |effect, cause| {
@@ -82,7 +82,8 @@ fn take_name<'a>(own: &mut Candidate<'a>, named: &mut Candidate<'a>) {
     own.title.clone_from(&named.title);
     own.meaning.clone_from(&named.meaning);
     own.advice.clone_from(&named.advice);
-    own.tags.clone_from(&named.tags);
+    own.tags = named.tags;
+    own.tag_names.clone_from(&named.tag_names);
 }
 
 fn set_owner(candidate: &mut Candidate<'_>, owner: Owner) {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnose::candidate::{Candidate, well_before};
 use crate::job::{Attempt, FileId, ProcessId};
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{Category, Role};
 
 /// How many explainers of one kind and place are tried. They are in order, and the rest are alike.
@@ -58,10 +58,10 @@ impl<'a> Graph<'a> {
             let keep_first = |known: &mut usize| {
                 *known = if symptom.position < self.candidates[*known].position { index } else { *known }
             };
-            if symptom.has_tag("timeout") {
+            if symptom.has_tag(Tag::Timeout) {
                 keep_first(in_file.entry(file).or_insert(index));
             }
-            if symptom.has_tag("timeout") || symptom.has_tag("peer-closed") {
+            if symptom.has_tag(Tag::Timeout) || symptom.has_tag(Tag::PeerClosed) {
                 keep_first(in_process.entry(process).or_insert(index));
             }
         }
@@ -71,7 +71,10 @@ impl<'a> Graph<'a> {
             let observation = &self.attempt.observations[observation];
             let is_in_turn = observation.fact.exception().is_some()
                 || matches!(effect.category, Category::Crash | Category::CudaError | Category::Exception);
-            if !is_in_turn || effect.printed_late || effect.category == Category::Hardware || effect.has_tag("mismatch")
+            if !is_in_turn
+                || effect.printed_late
+                || effect.category == Category::Hardware
+                || effect.has_tag(Tag::Mismatch)
             {
                 continue;
             }
@@ -105,14 +108,7 @@ impl<'a> Graph<'a> {
             let near =
                 [places(effect, Scope::Process), places(effect, Scope::Host), vec![Place::Unknown, Place::Anywhere]]
                     .concat();
-            // A site's own tags are only for these edges, and are not among the candidate's.
-            let of_rule = effect.found.into_iter().flat_map(|found| &self.attempt.rules[found.rule].tags);
-            let tags = effect
-                .tags
-                .iter()
-                .chain(of_rule.filter(|tag| !effect.has_tag(tag)))
-                .map(String::as_str)
-                .chain([effect.rule, &category]);
+            let tags = effect.names().chain([&*category]);
             let keys = tags.flat_map(|tag| near.iter().map(move |&place| (tag, place)));
             let mut explainers: Vec<(usize, Scope)> =
                 keys.filter_map(|key| filed.get(&key)).flatten().copied().collect();
@@ -125,14 +121,15 @@ impl<'a> Graph<'a> {
     fn around_endings(&mut self) {
         let candidates = self.candidates;
         let (endings, faults): (Vec<usize>, Vec<usize>) =
-            self.causes.iter().partition(|&&index| candidates[index].has_tag("ending"));
-        let is_outside = |&index: &usize| !candidates[index].has_tag("exit");
+            self.causes.iter().partition(|&&index| candidates[index].has_tag(Tag::Ending));
+        let is_outside = |&index: &usize| !candidates[index].has_tag(Tag::Exit);
         let first_endings: Vec<usize> = endings.iter().copied().filter(is_outside).take(TRIED).collect();
         for &fault in
             faults.iter().filter(|&&fault| !candidates[fault].printed_late && candidates[fault].position.is_some())
         {
             let is_after = |&&ending: &&usize| candidates[ending].came_before(&candidates[fault]);
-            if let Some(&ending) = first_endings.iter().find(is_after).filter(|_| !candidates[fault].has_tag("absence"))
+            if let Some(&ending) =
+                first_endings.iter().find(is_after).filter(|_| !candidates[fault].has_tag(Tag::Absence))
             {
                 self.link(fault, ending);
             }
@@ -140,19 +137,19 @@ impl<'a> Graph<'a> {
         let ended_at = first_endings.first().and_then(|&ending| candidates[ending].time);
         // The ending itself makes workers exit and lose their peers, so these count only if they are clearly older.
         let shows_failure = |symptom: &Candidate<'_>| {
-            let is_loss = symptom.has_tag("peer-closed") || symptom.has_tag("exit");
+            let is_loss = symptom.has_tag(Tag::PeerClosed) || symptom.has_tag(Tag::Exit);
             symptom.role == Role::Symptom
-                && (symptom.has_tag("timeout") || is_loss && well_before(symptom.time, ended_at))
+                && (symptom.has_tag(Tag::Timeout) || is_loss && well_before(symptom.time, ended_at))
         };
         let timeouts = (0..candidates.len()).filter(|&index| shows_failure(&candidates[index]));
         let standing = faults.iter().copied().filter(|&index| self.explained_by[index].is_none());
         let earlier: Vec<usize> = standing.take(TRIED).chain(timeouts.take(TRIED)).collect();
         for ending in endings {
             let can_precede = |fault: &Candidate<'_>| {
-                let is_certain = fault.came_before(&candidates[ending]) || candidates[ending].has_tag("exit");
+                let is_certain = fault.came_before(&candidates[ending]) || candidates[ending].has_tag(Tag::Exit);
                 is_certain
                     || (fault.strength > Strength::Vague && !candidates[ending].came_before(fault))
-                    || fault.has_tag("absence")
+                    || fault.has_tag(Tag::Absence)
             };
             earlier.iter().any(|&fault| can_precede(&candidates[fault]) && self.link(ending, fault));
         }
@@ -164,11 +161,11 @@ impl<'a> Graph<'a> {
         let candidates = self.candidates;
         let is_fault = |&index: &usize| {
             self.explained_by[index].is_none()
-                && !["absence", "aftermath", "ending"].iter().any(|tag| candidates[index].has_tag(tag))
+                && ![Tag::Absence, Tag::Aftermath, Tag::Ending].into_iter().any(|tag| candidates[index].has_tag(tag))
         };
         let faults: Vec<usize> = self.causes.iter().copied().filter(is_fault).take(4 * TRIED).collect();
         let is_dependent =
-            |&&index: &&usize| candidates[index].has_tag("absence") || candidates[index].has_tag("aftermath");
+            |&&index: &&usize| candidates[index].has_tag(Tag::Absence) || candidates[index].has_tag(Tag::Aftermath);
         for &absence in self.causes.iter().filter(is_dependent) {
             let is_telling = |fault: &Candidate<'_>| {
                 fault.strength > Strength::Vague
@@ -200,7 +197,7 @@ fn can_explain(cause: &Candidate<'_>, effect: &Candidate<'_>, scope: Scope) -> b
         Scope::Process | Scope::Gpu => may_share(&cause.hosts, &effect.hosts) && may_share(&cause.ranks, &effect.ranks),
     };
     // A scheduler reports what it does as it does it, so its place in a file counts too.
-    let is_too_late = if cause.has_tag("ending") && !effect.has_tag("ending") {
+    let is_too_late = if cause.has_tag(Tag::Ending) && !effect.has_tag(Tag::Ending) {
         effect.came_before(cause)
     } else {
         well_before(effect.time, cause.time)

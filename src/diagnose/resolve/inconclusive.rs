@@ -3,7 +3,7 @@
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 use crate::{Category, LookAt, Role};
 
 /// `candidates` are in order and hold a symptom.
@@ -27,36 +27,37 @@ pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Ca
     } else if !ranks.is_empty() {
         details.insert(0, format!("The output of {} is not in these files.", name_ranks(&ranks)));
     }
-    if let Some(lead) = candidates.iter().find(|candidate| candidate.has_tag("lead") && ranks.is_empty()) {
+    if let Some(lead) = candidates.iter().find(|candidate| candidate.has_tag(Tag::Lead) && ranks.is_empty()) {
         details.push(format!("A lead: {} printed something last that the others did not.", name_ranks(&lead.ranks)));
         ranks.clone_from(&lead.ranks);
     }
-    let lost_store = symptoms().any(|symptom| symptom.has_tag("store-closed"));
+    let lost_store = symptoms().any(|symptom| symptom.has_tag(Tag::StoreClosed));
     if lost_store {
         details.push("The store that went away runs in rank 0 or in the first node's launcher.".to_owned());
     }
-    let lost_peer = symptoms().any(|symptom| symptom.has_tag("peer-closed"));
+    let lost_peer = symptoms().any(|symptom| symptom.has_tag(Tag::PeerClosed));
     let (title, meaning) = if lost_peer {
         (
             "A process went away, and these files do not show why",
             "The errors here are those of processes that lost a peer. They are victims.",
         )
-    } else if symptoms().all(|symptom| symptom.has_tag("last-error")) {
+    } else if symptoms().all(|symptom| symptom.has_tag(Tag::LastError)) {
         (
             "The output ends in an error, and does not show how the job ended",
             "No rule knows the error. Nothing follows it, and nothing says that the work was done.",
         )
-    } else if symptoms().all(|symptom| symptom.has_tag("exit")) {
+    } else if symptoms().all(|symptom| symptom.has_tag(Tag::Exit)) {
         ("The job failed, and these files do not show why", "They hold its exit status, but no error message.")
     } else {
         ("The job failed, and these files do not show why", "They show that it failed, but not what failed first.")
     };
     let mut evidence: Vec<_> = symptoms().filter_map(|symptom| symptom.evidence.first().cloned()).take(CITED).collect();
-    if !symptoms().any(|symptom| symptom.is_victims() || symptom.has_tag("last-error")) {
+    if !symptoms().any(|symptom| symptom.is_victims() || symptom.has_tag(Tag::LastError)) {
         evidence.extend(crate::diagnose::reasons::last_lines(attempt, &[]));
     }
-    let not_found = symptoms()
-        .any(|symptom| !symptom.has_tag("exit") && !symptom.has_tag("wrapper") && !symptom.has_tag("last-error"));
+    let not_found = symptoms().any(|symptom| {
+        !symptom.has_tag(Tag::Exit) && !symptom.has_tag(Tag::Wrapper) && !symptom.has_tag(Tag::LastError)
+    });
     Candidate {
         rule: "job.cause-not-found",
         role: Role::Symptom,
@@ -82,5 +83,5 @@ pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Ca
         settings: ["PYTHONFAULTHANDLER=1", "PYTHONUNBUFFERED=1", "NCCL_DEBUG=WARN"].map(str::to_owned).to_vec(),
         ..Candidate::default()
     }
-    .tagged("summary")
+    .tagged(Tag::Summary)
 }

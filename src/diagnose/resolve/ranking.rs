@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use crate::diagnose::candidate::Candidate;
 use crate::job::{Attempt, TimeInterval};
 use crate::read::ExceptionKind;
-use crate::rules::{Blame, Strength};
+use crate::rules::{Blame, Strength, Tag};
 use crate::{ActionKind, Category, Confidence, Finding, Role};
 
 /// Fatal before survived, direct before vague, then by aligned time, place in the file and rank.
 pub fn order(candidates: &mut [Candidate<'_>]) {
     candidates.sort_by_cached_key(|candidate| {
-        let is_slowness = candidate.role == Role::Warning && candidate.has_tag("slow");
+        let is_slowness = candidate.role == Role::Warning && candidate.has_tag(Tag::Slow);
         let prominence = match candidate.role {
             Role::Cause => 0,
             Role::Symptom => symptom_prominence(candidate),
@@ -28,17 +28,17 @@ pub fn order(candidates: &mut [Candidate<'_>]) {
 
 /// A reader wants to hear of the victims first, and of the launcher's bookkeeping last.
 fn symptom_prominence(candidate: &Candidate<'_>) -> u8 {
-    const TAGS: [(&str, u8); 8] = [
-        ("summary", 0),
-        ("routine", 6),
-        ("wrapper", 6),
-        ("timeout", 1),
-        ("peer-closed", 2),
-        ("opinion", 3),
-        ("explained", 4),
-        ("exit", 6),
+    const TAGS: [(Tag, u8); 8] = [
+        (Tag::Summary, 0),
+        (Tag::Routine, 6),
+        (Tag::Wrapper, 6),
+        (Tag::Timeout, 1),
+        (Tag::PeerClosed, 2),
+        (Tag::Opinion, 3),
+        (Tag::Explained, 4),
+        (Tag::Exit, 6),
     ];
-    TAGS.iter().find(|(tag, _)| candidate.has_tag(tag)).map_or(5, |&(_, prominence)| prominence)
+    TAGS.iter().find(|&&(tag, _)| candidate.has_tag(tag)).map_or(5, |&(_, prominence)| prominence)
 }
 
 /// `high` takes direct evidence, a known owner and no rival. `rivals` are the other causes that nothing explains.
@@ -65,7 +65,7 @@ pub fn confidence(
     let is_doubted = candidate.role == Role::Cause
         && (candidate.ranks_inferred
             || lacks_owner
-            || ["unclassified", "doubted"].iter().any(|tag| candidate.has_tag(tag))
+            || [Tag::Unclassified, Tag::Doubted].into_iter().any(|tag| candidate.has_tag(tag))
             || rivals.iter().any(is_close));
     match candidate.strength {
         Strength::Direct if !is_doubted => Confidence::High,

@@ -5,7 +5,7 @@ use super::{explain, inconclusive, ranking};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::{Attempt, TimeInterval};
 use crate::ranges::{is_plain_host, name_ranks};
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{Action, ActionKind, Finding, Notice, Role, Verdict};
 
 /// Per role; a reader gets no further, and a hostile log can have any number.
@@ -32,15 +32,15 @@ pub fn decide<'a>(attempt: &'a Attempt<'a>, candidates: &mut Vec<Candidate<'a>>)
         (false, false) => Verdict::Healthy,
     };
     if verdict == Verdict::Failed {
-        candidates.retain(|candidate| !candidate.has_tag("summary"));
+        candidates.retain(|candidate| !candidate.has_tag(Tag::Summary));
         candidates.extend(mistaken_opinion(attempt, candidates));
     }
     ranking::order(candidates);
-    if verdict == Verdict::Inconclusive && !candidates[0].has_tag("summary") {
+    if verdict == Verdict::Inconclusive && !candidates[0].has_tag(Tag::Summary) {
         candidates.insert(0, inconclusive::summary(attempt, candidates));
     }
     let mut groups = fold::groups(candidates);
-    let is_routine = |group: &Group<'_, '_>| group.first().has_tag("routine") || group.first().has_tag("wrapper");
+    let is_routine = |group: &Group<'_, '_>| group.first().has_tag(Tag::Routine) || group.first().has_tag(Tag::Wrapper);
     if groups.iter().filter(|group| group.first().role != Role::Warning && !is_routine(group)).count()
         > usize::from(verdict == Verdict::Inconclusive)
     {
@@ -68,14 +68,14 @@ fn demote_explained(attempt: &Attempt<'_>, candidates: &mut [Candidate<'_>], exp
             continue;
         };
         effect.role = Role::Symptom;
-        effect.tags.to_mut().push("explained".to_owned());
-        if cause.role == Role::Cause && cause.evidence.len() < MAX_EVIDENCE && !effect.has_tag("ending") {
+        effect.tags.insert(Tag::Explained);
+        if cause.role == Role::Cause && cause.evidence.len() < MAX_EVIDENCE && !effect.has_tag(Tag::Ending) {
             cause.evidence.extend(effect.evidence.first().cloned());
         }
         let is_same_process = cause
             .explains
             .iter()
-            .any(|edge| edge.scope == Scope::Process && (effect.has_tag(&edge.tag) || edge.tag == effect.rule));
+            .any(|edge| edge.scope == Scope::Process && effect.names().any(|name| name == edge.tag));
         let is_unlabelled =
             cause.process.is_some_and(|id| attempt.process(id).rank.is_none() && !attempt.process(id).is_kernel);
         if is_same_process && is_unlabelled && !effect.ranks_inferred {
@@ -117,7 +117,7 @@ fn mistaken_opinion<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) 
         ranks,
         ..Candidate::default()
     };
-    Some(opinion.tagged("opinion"))
+    Some(opinion.tagged(Tag::Opinion))
 }
 
 fn finding(attempt: &Attempt<'_>, group: &Group<'_, '_>, causes: &[&Candidate<'_>]) -> Finding {
@@ -156,8 +156,8 @@ fn placement(candidate: &Candidate<'_>, causes: &[&Candidate<'_>]) -> &'static s
             "Nothing explains it, but its evidence is less direct"
         }
         (Role::Cause, Some(_)) => "Nothing explains it, and it did not come first",
-        (Role::Symptom, _) if candidate.has_tag("summary") => "Only symptoms were found",
-        (Role::Symptom, _) if candidate.has_tag("explained") => "It follows from another finding",
+        (Role::Symptom, _) if candidate.has_tag(Tag::Summary) => "Only symptoms were found",
+        (Role::Symptom, _) if candidate.has_tag(Tag::Explained) => "It follows from another finding",
         (Role::Symptom, _) => "It shows that something else failed",
         (Role::Warning, _) if candidate.strength == Strength::Vague => "It is only a lead",
         (Role::Warning, _) => "It did not end the job",

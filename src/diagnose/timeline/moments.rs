@@ -4,6 +4,7 @@ use crate::diagnose::candidate::Candidate;
 use crate::diagnose::resolve::fold;
 use crate::job::{Attempt, FileId, ProcessId, TimeInterval, TimedStep};
 use crate::read::Line;
+use crate::rules::Tag;
 use crate::{Category, EventKind, Evidence, Role};
 
 #[derive(Clone, Copy)]
@@ -35,7 +36,7 @@ struct Milestone<'a> {
 pub fn of<'a>(attempt: &'a Attempt<'a>, candidates: &'a [Candidate<'a>]) -> Vec<Vec<Moment<'a>>> {
     let is_event = |candidate: &Candidate<'_>| {
         let is_placed = candidate.role != Role::Warning || candidate.time.is_some() || candidate.position.is_some();
-        is_placed && !["summary", "wrapper", "opinion"].iter().any(|tag| candidate.has_tag(tag))
+        is_placed && ![Tag::Summary, Tag::Wrapper, Tag::Opinion].into_iter().any(|tag| candidate.has_tag(tag))
     };
     let groups = fold::groups(candidates).into_iter().filter(|group| is_event(group.first()));
     let mut groups: Vec<Vec<Moment<'a>>> =
@@ -93,7 +94,7 @@ fn of_candidate<'a>(candidate: &'a Candidate<'a>) -> Moment<'a> {
     Moment {
         kind: match candidate.role {
             Role::Cause => EventKind::Cause,
-            Role::Symptom if candidate.has_tag("exit") => EventKind::Exit,
+            Role::Symptom if candidate.has_tag(Tag::Exit) => EventKind::Exit,
             Role::Symptom => EventKind::Symptom,
             Role::Warning => EventKind::Warning,
         },
@@ -132,9 +133,9 @@ fn milestones<'a>(attempt: &'a Attempt<'a>) -> [Vec<Moment<'a>>; 5] {
     [
         firsts,
         lasts,
-        tagged("checkpoint", EventKind::Progress, "Checkpoint saved"),
-        tagged("finished", EventKind::Progress, "Work finished"),
-        tagged("stop", EventKind::Exit, "The launcher stopped its remaining ranks"),
+        tagged(Tag::Checkpoint, EventKind::Progress, "Checkpoint saved"),
+        tagged(Tag::Finished, EventKind::Progress, "Work finished"),
+        tagged(Tag::Stop, EventKind::Exit, "The launcher stopped its remaining ranks"),
     ]
 }
 

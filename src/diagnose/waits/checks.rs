@@ -6,12 +6,12 @@ use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Proposal, causes};
 use crate::job::{Attempt, ExitStatus, Process};
 use crate::ranges::name_ranks;
-use crate::rules::RuleRole;
+use crate::rules::{RuleRole, Tag};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
     let logs = &Logs::new(attempt, candidates);
-    let mut blame = |tag: &str, ranks: Vec<u32>, detail: String| {
+    let mut blame = |tag: Tag, ranks: Vec<u32>, detail: String| {
         let hosts = attempt.hosts_of_ranks(&ranks);
         let mut reports = causes(candidates).filter(|(_, own)| own.has_tag(tag)).map(|(id, _)| id);
         // The reports fold into one finding, so one of them is enough to carry the names.
@@ -23,26 +23,26 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     };
 
     let counts = logs
-        .tagged("parameters")
+        .tagged(Tag::Parameters)
         .filter_map(|matched| Some((logs.rank_of(&matched)?, matched.found.number::<u64>("count")?)));
     let camps = camps(counts, |&count| count);
     if let [usual, odd, ..] = &camps[..] {
         let detail =
             format!("Most ranks have {} parameters, and {} has {}.", usual.vote, name_ranks(&odd.ranks[..1]), odd.vote);
-        blame("parameters", minority(&camps), detail);
+        blame(Tag::Parameters, minority(&camps), detail);
     }
 
     let differing: std::collections::BTreeSet<u32> =
-        logs.tagged("differs-from-first").filter_map(|matched| logs.rank_of(&matched)).collect();
+        logs.tagged(Tag::DiffersFromFirst).filter_map(|matched| logs.rank_of(&matched)).collect();
     if differing.len() > 1 && 2 * differing.len() > attempt.coverage.rank_count as usize {
-        blame("differs-from-first", vec![0], "Most ranks differ from rank 0, so rank 0 is the odd one.".to_owned());
+        blame(Tag::DiffersFromFirst, vec![0], "Most ranks differ from rank 0, so rank 0 is the odd one.".to_owned());
     }
 
     if let Some(rank) =
-        went_its_own_way(attempt).filter(|_| causes(candidates).any(|(_, own)| own.has_tag("receiver-aborts")))
+        went_its_own_way(attempt).filter(|_| causes(candidates).any(|(_, own)| own.has_tag(Tag::ReceiverAborts)))
     {
         blame(
-            "receiver-aborts",
+            Tag::ReceiverAborts,
             vec![rank],
             format!("Rank {rank} aborted, and it alone had begun something else since its last step."),
         );
@@ -50,7 +50,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
     let absent: Vec<u32> = listed_absent(logs, RuleRole::Cause).into_keys().collect();
     let detail = format!("The coordinator lists {} as missing.", name_ranks(&absent));
-    blame("lists-absent", absent, detail);
+    blame(Tag::ListsAbsent, absent, detail);
     proposal
 }
 

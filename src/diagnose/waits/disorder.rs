@@ -8,7 +8,7 @@ use super::settings;
 use crate::Category;
 use crate::diagnose::candidate::Candidate;
 use crate::ranges::name_ranks;
-use crate::rules::Strength;
+use crate::rules::{Strength, Tag};
 
 const OUT_OF_STEP: &str =
     "Members of a group pair up their collectives by order alone, so one call more or fewer on a rank stops them all.";
@@ -97,6 +97,6 @@ impl<'a> WaitAnalysis<'_, 'a> {
             settings: if self.facts.has_dumps { Vec::new() } else { vec![settings::COMPARE_CALLS.to_owned()] },
             ..self.blaming(ranks)
         }
-        .tagged("absence")
+        .tagged(Tag::Absence)
     }
 }

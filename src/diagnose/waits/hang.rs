@@ -9,7 +9,7 @@ use super::{settings, vote};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::ranges::name_ranks;
 use crate::read::Level;
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::{Category, Evidence, LookAt, Role};
 
 /// How many of several culprits get evidence and details of their own.
@@ -73,7 +73,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
             candidate.details.push(format!("The files do not show where {} stood.", name_ranks(&unheard)));
             candidate.look_at = LookAt { hosts: self.attempt.hosts_of_ranks(&unheard), ranks: unheard };
         }
-        candidate.tagged("absence")
+        candidate.tagged(Tag::Absence)
     }
 
     /// The sentence on who waited for the origins, directly and through others.
@@ -125,7 +125,8 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
 
     /// A rank that prints without a label, usually rank 0, may have written the lines above the first timeout.
     fn lines_before_the_timeouts(&self) -> Option<Citation<'a>> {
-        let first = self.attempt.tagged("timeout").next().filter(|first| !first.observation.fact.context.is_empty())?;
+        let first =
+            self.attempt.tagged(Tag::Timeout).next().filter(|first| !first.observation.fact.context.is_empty())?;
         let cited = self.attempt.cite(first.observation.file, first.line);
         Some(Citation::Made(Evidence { context: first.observation.fact.context.clone(), ..cited }))
     }
@@ -141,7 +142,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
             _ => None,
         };
         let candidate = Candidate { role: Role::Cause, process, ranks: ranks.to_vec(), hosts, ..Candidate::default() };
-        ["sigabrt", "exit-code", "ending", "rendezvous-wait"]
+        [Tag::Sigabrt, Tag::ExitCode, Tag::Ending, Tag::RendezvousWait]
             .into_iter()
             .fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job))
     }

@@ -10,7 +10,7 @@ use super::vote::{Camp, camps, minority};
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::ranges::{brief_ranks, name_ranks};
-use crate::rules::Scope;
+use crate::rules::{Scope, Tag};
 use crate::{Category, LookAt, Role, Table};
 
 const MAX_ROWS: usize = 6;
@@ -164,8 +164,8 @@ pub fn candidate<'a>(
         tables: vec![table(format!("Who called what as {number}"), first.camps.iter().map(|camp| (&camp.ranks[..], &camp.vote)))],
         ..Candidate::default()
     }
-    .explaining("mismatch", Scope::Job)
-    .explaining("absence", Scope::Job)
+    .explaining(Tag::Mismatch, Scope::Job)
+    .explaining(Tag::Absence, Scope::Job)
 }
 
 /// Leaves out the columns that no call fills.

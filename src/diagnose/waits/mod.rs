@@ -37,8 +37,9 @@ pub use vote::{are_few, commonest};
 
 use super::candidate::Candidate;
 use super::claim::{Claim, Note, Proposal, causes, numbered};
+use crate::Category;
 use crate::job::Attempt;
-use crate::rules::Scope;
+use crate::rules::{Scope, Tag};
 use crate::{Role, Waits};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -62,7 +63,7 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     let analysis = WaitAnalysis { attempt, facts: &facts, statuses: &statuses, graph: &graph };
 
     let has_failed =
-        facts.has_timeouts || candidates.iter().any(|own| own.role != Role::Warning && !own.has_tag("ending"));
+        facts.has_timeouts || candidates.iter().any(|own| own.role != Role::Warning && !own.has_tag(Tag::Ending));
     let went_on = !has_failed && (was_running || attempt.outcome.is_complete);
     if let Some(waits) = report_mismatch(analysis, went_on, candidates, proposal) {
         return waits;
@@ -80,7 +81,7 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
         Origin::Failed(ranks) => {
             let errors: Vec<usize> = own_errors(&facts, candidates).map(|(_, index)| index).collect();
             // Timeouts are findings of their own, and say the same.
-            if let ([index], false) = (&errors[..], candidates.iter().any(|other| other.has_tag("timeout"))) {
+            if let ([index], false) = (&errors[..], candidates.iter().any(|other| other.has_tag(Tag::Timeout))) {
                 analysis.who_waited(ranks).into_iter().for_each(|detail| proposal.detail(*index, detail));
             }
             None
@@ -151,9 +152,11 @@ fn report_mismatch<'a>(
         return None;
     }
     // It corrupts whatever its members compute next.
-    let outcomes = ["exception", "numerics", "crash", "exit", "ending"];
-    let outcomes = outcomes.into_iter().filter(|&tag| was_passed || !matches!(tag, "numerics"));
-    candidate = outcomes.fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job));
+    let categories = [Category::Exception, Category::Numerics, Category::Crash].into_iter();
+    candidate = (categories.filter(|&category| was_passed || category != Category::Numerics))
+        .fold(candidate, |candidate, category| candidate.explaining(category, Scope::Job))
+        .explaining(Tag::Exit, Scope::Job)
+        .explaining(Tag::Ending, Scope::Job);
     let ends = nodes_where(analysis.graph, |node| {
         mismatches.iter().any(|own| node.wait.slot() == own.group.zip(Some(own.sequence)))
     });
@@ -173,7 +176,7 @@ fn name_timeouts(facts: &WaitFacts<'_>, candidates: &[Candidate<'_>], proposal: 
     if operation != call::Operation::Unknown && timeouts.all(|other| (other.0, other.1) == (operation, sequence)) {
         let title = format!("{{who}} timed out in {}", wait.call.name(sequence));
         let note = Note { title: Some(title.into()), ..Note::default() };
-        let is_plain = |own: &Candidate<'_>| own.has_tag("in-collective") && own.title.starts_with("{who} timed out");
+        let is_plain = |own: &Candidate<'_>| own.has_tag(Tag::InCollective) && own.title.starts_with("{who} timed out");
         numbered(candidates).filter(|(_, own)| is_plain(own)).for_each(|(id, _)| proposal.note(id, note.clone()));
     }
 }

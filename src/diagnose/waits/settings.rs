@@ -2,11 +2,12 @@
 
 use super::facts::WaitFacts;
 use crate::job::Attempt;
+use crate::rules::Tag;
 
 pub const COMPARE_CALLS: &str = "TORCH_DISTRIBUTED_DEBUG=DETAIL";
 
 pub fn for_next_run(attempt: &Attempt<'_>, facts: &WaitFacts<'_>) -> Vec<String> {
-    let waits: Vec<&str> = attempt.tagged("timeout").map(|matched| matched.rule.id.as_str()).collect();
+    let waits: Vec<&str> = attempt.tagged(Tag::Timeout).map(|matched| matched.rule.id.as_str()).collect();
     let all_from = |prefixes: &[&str]| {
         !waits.is_empty() && waits.iter().all(|id| prefixes.iter().any(|prefix| id.starts_with(prefix)))
     };
@@ -47,15 +48,15 @@ pub fn for_next_run(attempt: &Attempt<'_>, facts: &WaitFacts<'_>) -> Vec<String>
 
 fn stated_version(attempt: &Attempt<'_>) -> Option<(u32, u32)> {
     let is_torch = |name: &str| name.to_ascii_lowercase().ends_with("torch");
-    let stated = attempt.tagged("version").find(|matched| matched.found.get("group").is_some_and(is_torch))?;
+    let stated = attempt.tagged(Tag::Version).find(|matched| matched.found.get("group").is_some_and(is_torch))?;
     let mut numbers = stated.found.get("version")?.split(|c: char| !c.is_ascii_digit()).map(str::parse);
     numbers.next()?.ok().zip(numbers.next()?.ok())
 }
 
 /// The oldest version that words its timeouts this way. Later ones of the same backend still read the older names.
 fn implied_version(attempt: &Attempt<'_>) -> (u32, u32) {
-    let mut timeouts = attempt.tagged("in-collective").filter(|matched| matched.rule.id.starts_with("nccl"));
-    let has_counters = attempt.tagged("counters").chain(attempt.tagged("dump-signal")).next().is_some();
+    let mut timeouts = attempt.tagged(Tag::InCollective).filter(|matched| matched.rule.id.starts_with("nccl"));
+    let has_counters = attempt.tagged(Tag::Counters).chain(attempt.tagged(Tag::DumpSignal)).next().is_some();
     match timeouts.next() {
         Some(matched) if matched.rule.id.starts_with("nccl2.") => (2, 15),
         Some(matched) if !has_counters && !matched.line.text.contains("[rank") && matched.line.stamp.is_none() => {

@@ -9,7 +9,7 @@ use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, FileId, TimeInterval, TimedStep};
 use crate::ranges::name_ranks;
 use crate::read::{Remark, RemarkKind};
-use crate::rules::{Scope, Strength};
+use crate::rules::{Scope, Strength, Tag};
 use crate::units::duration;
 use crate::{Category, Role};
 
@@ -35,7 +35,8 @@ impl<'a> Standstill<'a> {
     pub fn measure(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Self> {
         const RECENT_STEPS: usize = 32;
         let exact = |time: Option<TimeInterval>| time.filter(|time| !time.estimated).map(TimeInterval::instant);
-        let endings = candidates.iter().enumerate().filter(|(_, own)| own.role == Role::Cause && own.has_tag("ending"));
+        let endings =
+            candidates.iter().enumerate().filter(|(_, own)| own.role == Role::Cause && own.has_tag(Tag::Ending));
         let (ended, ending) = endings.filter_map(|(index, own)| Some((exact(own.time)?, index))).min()?;
         let last_steps = attempt.processes.iter().filter_map(|process| Some((process, process.steps.last()?)));
         let (process, last) = last_steps.max_by_key(|(_, last)| last.time.map(|time| time.latest))?;
@@ -129,7 +130,7 @@ impl<'a> Standstill<'a> {
             evidence: (self.retry.map(|(file, own)| Citation::Line(file, &own.line)).into_iter()).chain(last_step).chain(ending).collect(),
             ..Candidate::default()
         }
-        .tagged("absence")
-        .explaining("ending", Scope::Job)
+        .tagged(Tag::Absence)
+        .explaining(Tag::Ending, Scope::Job)
     }
 }

@@ -9,6 +9,7 @@ use super::vote::{are_few, commonest};
 use crate::Role;
 use crate::diagnose::candidate::Candidate;
 use crate::job::{Attempt, ExitStatus, TimeInterval};
+use crate::rules::Tag;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RankStatus {
@@ -197,7 +198,9 @@ pub fn own_errors<'s>(
     candidates.iter().enumerate().filter_map(move |(index, candidate)| {
         let &[rank] = candidate.ranks.as_slice() else { return None };
         let is_error = candidate.role == Role::Cause
-            && !["exit", "absence", "ending", "mismatch", "wrapper"].iter().any(|tag| candidate.has_tag(tag));
+            && ![Tag::Exit, Tag::Absence, Tag::Ending, Tag::Mismatch, Tag::Wrapper]
+                .into_iter()
+                .any(|tag| candidate.has_tag(tag));
         let follows = |wait: &Wait<'_>| {
             let logged = wait.call.line.map(|line| (wait.call.file, line.number)).zip(candidate.position);
             matches!(wait.source, Source::Timeout | Source::Failure)

@@ -5,12 +5,13 @@ use super::origin::WaitAnalysis;
 use crate::Role;
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
+use crate::rules::Tag;
 
 /// Without a timeout, only dumps can show a hang, and those of a running job must not be taken for one.
 pub fn is_shown_by_dumps(analysis: WaitAnalysis<'_, '_>, candidates: &[Candidate<'_>]) -> bool {
     const JUST_BEFORE: std::ops::Range<i64> = -1..2;
     // A rank that was seen to leave needs no second explanation.
-    if candidates.iter().any(|own| own.role == Role::Cause && own.has_tag("absence") && !own.ranks.is_empty()) {
+    if candidates.iter().any(|own| own.role == Role::Cause && own.has_tag(Tag::Absence) && !own.ranks.is_empty()) {
         return false;
     }
     let facts = analysis.facts;
@@ -45,10 +46,10 @@ pub fn is_shown_by_dumps(analysis: WaitAnalysis<'_, '_>, candidates: &[Candidate
 /// Whether the absent ranks were preempted, evicted or cancelled before the others gave up on them.
 pub fn was_ended_first(attempt: &Attempt<'_>, absent: &[u32], candidates: &[Candidate<'_>]) -> bool {
     const COMPARED: usize = 64;
-    let timeouts = || candidates.iter().filter(|own| own.role == Role::Symptom && own.has_tag("timeout"));
+    let timeouts = || candidates.iter().filter(|own| own.role == Role::Symptom && own.has_tag(Tag::Timeout));
     let hosts = attempt.hosts_of_ranks(absent);
     let endings =
-        candidates.iter().filter(|own| own.role == Role::Cause && own.has_tag("ending") && !own.has_tag("exit"));
+        candidates.iter().filter(|own| own.role == Role::Cause && own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
     timeouts().next().is_some()
         && endings.take(COMPARED).any(|ending| {
             let is_theirs = !ending.hosts.is_empty() && ending.hosts.iter().all(|host| hosts.contains(host));

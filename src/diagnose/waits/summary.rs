@@ -12,6 +12,7 @@ use super::status::{RankStatus, fewer_steps, first_timeout};
 use super::vote::{camps, minority};
 use crate::diagnose::candidate::Candidate;
 use crate::ranges::name_ranks;
+use crate::rules::Tag;
 use crate::{LookAt, Role};
 
 impl<'a> WaitAnalysis<'_, 'a> {
@@ -51,7 +52,7 @@ impl<'a> WaitAnalysis<'_, 'a> {
             first => self.some_unheard(first.copied(), unheard, &mut summary),
         };
         summary.look_at = LookAt { hosts: self.attempt.hosts_of_ranks(&leads), ranks: leads };
-        (!summary.evidence.is_empty()).then(|| summary.tagged("summary"))
+        (!summary.evidence.is_empty()).then(|| summary.tagged(Tag::Summary))
     }
 
     fn all_entered(&self, node: &Node<'_, '_>, summary: &mut Candidate<'_>) -> Vec<u32> {

@@ -6,7 +6,7 @@ use super::Trouble;
 use super::work::{Work, last_per_file};
 use crate::job::{Attempt, FileId, Matched, Process, TimedStep};
 use crate::read::{Line, RemarkKind};
-use crate::rules::{Mark, RuleSet};
+use crate::rules::{Mark, RuleSet, Tag};
 
 pub struct Finish {
     /// Per file, its last line that says the work is done, and its last that says a process is leaving in good order.
@@ -23,15 +23,15 @@ pub struct Finish {
 impl Finish {
     pub fn of(attempt: &Attempt<'_>) -> Self {
         let last_lines = |tag| last_per_file(attempt.tagged(tag).map(|own| place(&own)));
-        let announced = last_lines("finished");
+        let announced = last_lines(Tag::Finished);
         Self {
             is_done: !announced.is_empty()
                 || attempt.processes.iter().any(|own| {
                     own.steps.iter().any(TimedStep::is_training) && final_step(attempt.rules, own).is_some()
                 }),
             announced,
-            left: last_lines("orderly-exit"),
-            served: last_lines("served"),
+            left: last_lines(Tag::OrderlyExit),
+            served: last_lines(Tag::Served),
             is_recorded: recorded(attempt).is_some(),
         }
     }
@@ -76,12 +76,12 @@ impl Finish {
                 .last()
         };
         let owned = |(file, line): (FileId, &Line)| (file, line.clone());
-        (said("finished").map(owned))
+        (said(Tag::Finished).map(owned))
             .or_else(|| recorded(attempt).map(|own| owned((own.observation.file, own.line))))
             .or_else(|| attempt.processes.iter().find_map(|own| final_step(attempt.rules, own)))
             .or_else(|| {
-                said("orderly-exit")
-                    .or_else(|| said("exit-hook").filter(|_| !attempt.processes.iter().any(stops_short)))
+                said(Tag::OrderlyExit)
+                    .or_else(|| said(Tag::ExitHook).filter(|_| !attempt.processes.iter().any(stops_short)))
                     .or_else(|| farewell(attempt).filter(is_last))
                     .filter(|_| !was_waiting)
                     .map(owned)
@@ -95,7 +95,7 @@ fn place(matched: &Matched<'_>) -> (FileId, u64) {
 
 fn recorded<'a>(attempt: &'a Attempt<'_>) -> Option<Matched<'a>> {
     let is_zero = |own: &Matched<'_>| own.found.number("code") == Some(0);
-    attempt.tagged("job-succeeded").chain(attempt.tagged("job-status").filter(is_zero)).next()
+    attempt.tagged(Tag::JobSucceeded).chain(attempt.tagged(Tag::JobStatus).filter(is_zero)).next()
 }
 
 /// Where a process last trained, if that was not its final step. A closing summary may hold a loss or two.

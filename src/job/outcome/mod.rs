@@ -19,6 +19,7 @@ use super::{Attempt, Exit, FileId};
 use crate::Ending;
 use crate::read::accounting::Record;
 use crate::read::{Content, Line, Remark};
+use crate::rules::Tag;
 
 #[derive(Default)]
 pub struct Outcome<'r> {
@@ -60,7 +61,7 @@ pub fn settle(attempt: &mut Attempt<'_>) {
     // Of a job that was just seen to run, an error that may have been caught is not the end.
     let may_be_dead = judge.has_failed || attempt.reading.present.is_none();
     let said = troubles.iter().filter(|trouble| may_be_dead && trouble.shows_death(attempt));
-    let said = said.min_by_key(|trouble| !trouble.has_tag("ending")).map(|own| (own.file, &own.fact.line));
+    let said = said.min_by_key(|trouble| !trouble.has_tag(Tag::Ending)).map(|own| (own.file, &own.fact.line));
     let owned = |(file, line): (FileId, &Line)| (file, line.clone());
     let state = |wanted: &[&str]| {
         let job = outcome.job_record().filter(|(_, job)| wanted.contains(&job.state.as_str()));

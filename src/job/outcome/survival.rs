@@ -8,7 +8,7 @@ use super::work::{WHILE, Work};
 use crate::Category;
 use crate::job::{Attempt, Exit, ExitStatus, FileId, ProcessId, TimeInterval};
 use crate::read::{ExceptionKind, Level};
-use crate::rules::{Fatality, RuleRole, Strength};
+use crate::rules::{Fatality, RuleRole, Strength, Tag};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Survival {
@@ -67,17 +67,17 @@ impl<'a> Judge<'a> {
         };
         let proofs: Vec<&Trouble<'_>> = troubles.iter().filter(|own| judge.proves_failure(own)).collect();
         let mut deaths: FxHashMap<FileId, Vec<(u64, u64)>> = FxHashMap::default();
-        let reports = attempt.tagged("exit").map(|own| (own.observation.file, own.observation.fact));
+        let reports = attempt.tagged(Tag::Exit).map(|own| (own.observation.file, own.observation.fact));
         for (file, fact) in proofs.iter().map(|own| (own.file, own.fact)).chain(reports) {
             deaths.entry(file).or_default().push((fact.last_line().number, fact.depth));
         }
         deaths.values_mut().for_each(|lines| lines.sort_unstable());
         let is_stop = |exit: &Exit<'_>| matches!(exit.status, ExitStatus::Signal(1 | 2 | 9 | 15));
         let was_only_ended = match proofs.first() {
-            Some(first) => first.has_tag("ending"),
+            Some(first) => first.has_tag(Tag::Ending),
             None => exits.iter().all(is_stop),
         };
-        let has_timeout = proofs.iter().any(|own| own.has_tag("timeout"));
+        let has_timeout = proofs.iter().any(|own| own.has_tag(Tag::Timeout));
         Self { deaths, has_failed: is_reported || !proofs.is_empty(), was_only_ended, has_timeout, ..judge }
     }
 
@@ -98,9 +98,9 @@ impl<'a> Judge<'a> {
 
     fn proves_failure(&self, trouble: &Trouble<'_>) -> bool {
         let is_decisive = match (trouble.role(), trouble.exception_kind()) {
-            _ if trouble.is_severe_line() || trouble.has_tag("last-words") => false,
+            _ if trouble.is_severe_line() || trouble.has_tag(Tag::LastWords) => false,
             (RuleRole::Symptom, _) => true,
-            (RuleRole::Cause, None) if trouble.has_tag("remote-fault") || trouble.has_tag("ending") => true,
+            (RuleRole::Cause, None) if trouble.has_tag(Tag::RemoteFault) || trouble.has_tag(Tag::Ending) => true,
             (RuleRole::Cause, None) => !self.is_kernels(trouble) && trouble.fatality() == Fatality::Always,
             (RuleRole::Cause, Some(kind)) => kind.ends_process(),
             _ => false,
@@ -118,9 +118,9 @@ impl<'a> Judge<'a> {
         if !harmless.is_empty() && harmless.contains(&trouble.fact.likeness(self.attempt.rules)) {
             return Some("The baseline printed it too, and got past it.");
         }
-        let is_lost_peer = trouble.has_tag("peer-closed");
+        let is_lost_peer = trouble.has_tag(Tag::PeerClosed);
         let is_teardown = is_lost_peer
-            || trouble.role() == RuleRole::Symptom && !trouble.has_tag("timeout") && !trouble.has_tag("wrapper");
+            || trouble.role() == RuleRole::Symptom && !trouble.has_tag(Tag::Timeout) && !trouble.has_tag(Tag::Wrapper);
         let had_left = is_lost_peer && kind.is_none() && self.finish.had_left_before(file, line);
         if !self.has_failed && is_teardown && (self.finish.is_announced() || had_left) {
             return Some("The job finished its work; errors like this are common while it shuts down.");
@@ -145,8 +145,8 @@ impl<'a> Judge<'a> {
         let elsewhere = self.finish.is_announced() && kind != Some(ExceptionKind::TopLevel);
         // A script says that training has finished however the program ended.
         let is_final = kind.is_some_and(ExceptionKind::ends_process)
-            || trouble.has_tag("wrapper")
-            || trouble.has_tag("ending")
+            || trouble.has_tag(Tag::Wrapper)
+            || trouble.has_tag(Tag::Ending)
             || trouble.fact.level == Level::Fatal;
         let has_worked =
             || self.work.steps_between(file, line, u64::MAX) > 0 || self.work.is_file_busy_after(file, line);
@@ -165,7 +165,8 @@ impl<'a> Judge<'a> {
     /// after a launcher has reported the death are those of the ranks that were left.
     fn made_progress_after(&self, trouble: &Trouble<'_>) -> bool {
         let line = trouble.last_line();
-        let has_died = trouble.exception_kind().is_some_and(ExceptionKind::ends_process) || trouble.has_tag("ending");
+        let has_died =
+            trouble.exception_kind().is_some_and(ExceptionKind::ends_process) || trouble.has_tag(Tag::Ending);
         let needed = if has_died || trouble.fact.level >= Level::Error { 2 } else { 1 };
         let exits = self.exit_lines.get(&trouble.file).filter(|_| has_died).map_or(&[][..], Vec::as_slice);
         let reported = exits.get(exits.partition_point(|&exit| exit <= line)).copied().unwrap_or(u64::MAX);
@@ -189,7 +190,7 @@ impl<'a> Judge<'a> {
         const LONG_AFTER: u64 = 200;
         let level = trouble.fact.level;
         let is_scripts =
-            trouble.fact.matches().any(|(found, _)| self.attempt.rules[found.rule].has_tag("script-error"));
+            trouble.fact.matches().any(|(found, _)| self.attempt.rules[found.rule].has_tag(Tag::ScriptError));
         let names_death = matches!(trouble.category(), Category::Killed | Category::Scheduler | Category::Crash);
         let may_be_early = level < Level::Fatal && !names_death && self.work.may_have_followed_elsewhere(trouble);
         let reach = match (level, self.has_failed && !may_be_early) {
@@ -257,7 +258,7 @@ impl<'a> Judge<'a> {
                 || trouble.fatality() == Fatality::Maybe && !self.has_failed;
             return if is_doubtful { Survival::MayBeHandled } else { Survival::Stands };
         }
-        let is_of_helper = trouble.has_tag("shell-error")
+        let is_of_helper = trouble.has_tag(Tag::ShellError)
             && (self.script_went_on(trouble) || self.work.may_have_followed_elsewhere(trouble));
         match trouble.fact.level == Level::Mild || is_of_helper {
             true if !self.has_failed => Survival::Outlived("Nothing shows that the job stopped because of it."),
@@ -290,7 +291,7 @@ impl<'a> Judge<'a> {
                 && !is_late
                 && !self.is_kernels(trouble)
                 && trouble.fatality() != Fatality::Always
-                && !trouble.has_tag("ending")
+                && !trouble.has_tag(Tag::Ending)
         };
         let is_printed = |kind| matches!(kind, ExceptionKind::Printed | ExceptionKind::Thread);
         trouble.role() == RuleRole::Cause
@@ -304,7 +305,7 @@ impl<'a> Judge<'a> {
 
     /// Judges a trouble that may have been handled by how the processes did end.
     fn beside_ends(&self, trouble: &Trouble<'_>, ends: &Ends<'_>) -> Option<Survival> {
-        if trouble.has_tag("last-words") {
+        if trouble.has_tag(Tag::LastWords) {
             // Healthy start-ups print these lines too, and go on.
             let is_last = self.lines_after(trouble) == 0
                 && self.work.steps_between(trouble.file, trouble.last_line(), u64::MAX) == 0
@@ -337,7 +338,7 @@ impl<'a> Judge<'a> {
         // A job that got as far as a collective had the environment that it needed.
         let had_started = !is_exception
             && trouble.category() == Category::Environment
-            && (trouble.fact.level == Level::Mild || trouble.has_tag("shell-error"))
+            && (trouble.fact.level == Level::Mild || trouble.has_tag(Tag::ShellError))
             && !ends.waits.is_empty();
         if died_later || had_started || ((waited_later || died_otherwise) && !trouble.is_seldom_survived()) {
             return Some(Survival::Outlived("The process went on after it."));
@@ -370,8 +371,9 @@ impl<'r> Ends<'r> {
             waits: FxHashMap::default(),
             has_other: false,
         };
-        for trouble in troubles.iter().filter(|own| own.stands() && !own.is_severe_line() && !own.has_tag("ending")) {
-            ends.has_other |= !trouble.has_tag("last-words");
+        for trouble in troubles.iter().filter(|own| own.stands() && !own.is_severe_line() && !own.has_tag(Tag::Ending))
+        {
+            ends.has_other |= !trouble.has_tag(Tag::LastWords);
             let is_telling =
                 trouble.role() == RuleRole::Cause && trouble.rule().is_none_or(|rule| rule.strength > Strength::Vague);
             if is_telling && matches!(trouble.exception_kind(), Some(ExceptionKind::Uncaught | ExceptionKind::TopLevel))
@@ -379,7 +381,7 @@ impl<'r> Ends<'r> {
                 ends.deaths.insert(trouble.process, trouble.time);
                 let named = trouble.rule().into_iter().flat_map(|rule| rule.tags.iter().chain([&rule.id]));
                 ends.names.extend(named.map(Into::into).chain([trouble.category().to_string().into()]));
-            } else if trouble.has_tag("in-collective") {
+            } else if trouble.has_tag(Tag::InCollective) {
                 ends.waits.insert(trouble.process, (trouble.file, trouble.fact.line.number));
             }
         }

@@ -4,7 +4,7 @@ use super::Survival;
 use crate::Category;
 use crate::job::{Attempt, FileId, ProcessId, TimeInterval};
 use crate::read::{Exception, ExceptionKind, Fact, FactKind, Level, Line, Link};
-use crate::rules::{Fatality, Match, Rule, RuleRole, RuleSet, Strength};
+use crate::rules::{Fatality, Match, Rule, RuleRole, RuleSet, Strength, Tag};
 
 pub struct Trouble<'r> {
     /// An index into [`Attempt::observations`].
@@ -46,7 +46,7 @@ pub fn all<'r>(attempt: &Attempt<'r>) -> Vec<Trouble<'r>> {
         };
         let matches = fact.matches().map(|(found, line)| Known { rule: &rules[found.rule], found, line });
         // The vocabulary lists its more telling terms first.
-        let term = matches.filter(|own| own.rule.has_tag("vocabulary")).min_by_key(|own| own.found.rule);
+        let term = matches.filter(|own| own.rule.has_tag(Tag::Vocabulary)).min_by_key(|own| own.found.rule);
         Some(Trouble {
             observation: index,
             process: own.process,
@@ -93,7 +93,8 @@ fn in_chain<'r>(rules: &'r RuleSet, exception: &'r Exception) -> Option<(Option<
     if outermost.matches.iter().any(is_harmless) {
         return None;
     }
-    let is_wrapper = |link: &Link| best_match(rules, &link.matches).is_some_and(|known| known.rule.has_tag("wrapper"));
+    let is_wrapper =
+        |link: &Link| best_match(rules, &link.matches).is_some_and(|known| known.rule.has_tag(Tag::Wrapper));
     let mut own: Vec<&Link> = exception.links.iter().filter(|link| !is_wrapper(link)).collect();
     if own.is_empty() {
         own = exception.links.iter().collect();
@@ -115,7 +116,7 @@ fn best_match<'r>(rules: &'r RuleSet, matches: &'r [(Match, Line)]) -> Option<Kn
 }
 
 fn is_victims(rule: &Rule) -> bool {
-    rule.role == RuleRole::Symptom && (rule.has_tag("timeout") || rule.has_tag("peer-closed"))
+    rule.role == RuleRole::Symptom && (rule.has_tag(Tag::Timeout) || rule.has_tag(Tag::PeerClosed))
 }
 
 /// A vague cause says less than a clear symptom: an unspecified NCCL error whose detail is a closed peer is that.
@@ -144,13 +145,13 @@ impl<'r> Trouble<'r> {
         named.map_or(Category::Exception, |known| known.rule.category)
     }
 
-    pub fn has_tag(&self, tag: &str) -> bool {
+    pub fn has_tag(&self, tag: Tag) -> bool {
         self.known.or(self.term).is_some_and(|known| known.rule.has_tag(tag))
     }
 
     /// Whether it only tells of a wait for another process, the loss of one, or an exit status.
     pub fn is_second_hand(&self) -> bool {
-        self.role() == RuleRole::Symptom || self.has_tag("second-hand")
+        self.role() == RuleRole::Symptom || self.has_tag(Tag::SecondHand)
     }
 
     pub fn exception_kind(&self) -> Option<ExceptionKind> {
@@ -187,11 +188,12 @@ impl<'r> Trouble<'r> {
     /// A warning of a closed connection, or a process that says it is still waiting, may be all that one node saw.
     pub(super) fn shows_death(&self, attempt: &Attempt<'_>) -> bool {
         let is_alive = self.fact.exception().is_none()
-            && (self.has_tag("peer-closed") || self.has_tag("last-words") && !self.has_tag("ending"));
+            && (self.has_tag(Tag::PeerClosed) || self.has_tag(Tag::LastWords) && !self.has_tag(Tag::Ending));
         let is_faint = self.is_severe_line()
-            && (self.level < Level::Error || self.has_tag("second-hand") && self.level < Level::Fatal);
+            && (self.level < Level::Error || self.has_tag(Tag::SecondHand) && self.level < Level::Fatal);
         // The kernel's lines may be about another job.
-        let is_nodes = attempt.process(self.process).is_kernel || self.has_tag("xid") || self.has_tag("kernel-crash");
+        let is_nodes =
+            attempt.process(self.process).is_kernel || self.has_tag(Tag::Xid) || self.has_tag(Tag::KernelCrash);
         self.stands() && !is_alive && !is_faint && !is_nodes
     }
 }

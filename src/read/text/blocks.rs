@@ -12,7 +12,7 @@ use super::prefix::Tags;
 use super::stack_dump::{self, OpenDump};
 use super::traceback;
 use crate::read::{Fact, Stamp};
-use crate::rules::Match;
+use crate::rules::{Match, Tag};
 
 /// How many lines of other processes may lie inside one traceback of a large log.
 const TORN_APART: u32 = 1 << 17;
@@ -98,8 +98,8 @@ impl LineReader<'_> {
     /// Joins a launcher's table row by row: `field` matches are held, and a `record` match takes them.
     pub(super) fn gather_fields(&mut self, line: &Parsed<'_>, mut found: Match) -> Option<Match> {
         let rule = &self.rules[found.rule];
-        let is_field = rule.has_tag("field");
-        if !is_field && !rule.has_tag("record") {
+        let is_field = rule.has_tag(Tag::Field);
+        if !is_field && !rule.has_tag(Tag::Record) {
             return Some(found);
         }
         self.wanted = AFTER_BLOCK;

@@ -6,7 +6,7 @@ use super::mention::sole_rank;
 use super::traceback::{self, ErrorLine, trim_frames};
 use crate::Frame;
 use crate::read::{Exception, ExceptionKind, Fact, FactKind, Line, Link, Stamp};
-use crate::rules::{Match, RuleId, RuleSet};
+use crate::rules::{Match, RuleId, RuleSet, Tag};
 
 const MAX_FRAMES: usize = 400;
 const MAX_LINKS: usize = 16;
@@ -164,7 +164,7 @@ impl OpenException {
     pub fn awaits_inner(&self, rules: &RuleSet) -> bool {
         self.links
             .last()
-            .is_some_and(|link| link.matches.iter().any(|(found, _)| rules[found.rule].has_tag("error-below")))
+            .is_some_and(|link| link.matches.iter().any(|(found, _)| rules[found.rule].has_tag(Tag::ErrorBelow)))
     }
 
     /// Adds a link. An error that ends another process's traceback gives back the one before it.

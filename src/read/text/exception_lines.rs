@@ -10,7 +10,7 @@ use super::restarts::{End, EndKind};
 use super::traceback::{self, ErrorLine};
 use super::{mention, streams};
 use crate::read::{ExceptionKind, Fact, Stamp};
-use crate::rules::{Blame, Match, RuleRole, Scan, Setting};
+use crate::rules::{Blame, Match, RuleRole, Scan, Setting, Tag};
 
 /// How many lines of others an unfinished traceback, or a finished one's message, may have in it.
 const PATIENCE_IN_FRAMES: u32 = 200;
@@ -111,11 +111,11 @@ impl LineReader<'_> {
         if open.lines_since_own > 0
             && (!is_attached || matches.iter().any(|(found, _)| self.rules[found.rule].scan != Scan::Exceptions))
         {
-            matches.retain(|(found, _)| !self.rules[found.rule].has_tag("vocabulary"));
+            matches.retain(|(found, _)| !self.rules[found.rule].has_tag(Tag::Vocabulary));
         }
         for (found, span) in matches {
             let rule = &self.rules[found.rule];
-            let is_table = rule.has_tag("field") || rule.has_tag("record");
+            let is_table = rule.has_tag(Tag::Field) || rule.has_tag(Tag::Record);
             let is_personal = matches!(rule.blames, Blame::Process | Blame::Named) && !rule.printed_late;
             // Another process's watchdog may print its own rank right below.
             let is_introduction = rule.role == RuleRole::Info && rule.can_capture("group_rank");
@@ -157,7 +157,8 @@ impl LineReader<'_> {
         open.context = lines::context(&line.message);
         (open.stamp, open.depth) = (line.stamp, self.streams.depth.count);
         open.kind = line.exception_kind;
-        let is_owner = |record: &&Match| contains(lead, b"traceback :") || self.rules[record.rule].has_tag("section");
+        let is_owner =
+            |record: &&Match| contains(lead, b"traceback :") || self.rules[record.rule].has_tag(Tag::Section);
         if line.prefix.hooked && line.prefix.stamp.is_none() {
             open.kind = Some(ExceptionKind::Uncaught);
         } else if line.prefix.stamp.is_some() {
@@ -220,11 +221,11 @@ impl LineReader<'_> {
                 self.restarts.note_edit(fact.line.number);
             }
             let rules = || fact.matches().map(|(found, _)| &self.rules[found.rule]);
-            let kind = if rules().any(|rule| rule.has_tag("launcher")) {
+            let kind = if rules().any(|rule| rule.has_tag(Tag::Launcher)) {
                 EndKind::Verdict
-            } else if rules()
-                .any(|rule| rule.role == RuleRole::Symptom || rule.has_tag("absence") || rule.has_tag("nccl-result"))
-            {
+            } else if rules().any(|rule| {
+                rule.role == RuleRole::Symptom || rule.has_tag(Tag::Absence) || rule.has_tag(Tag::NcclResult)
+            }) {
                 EndKind::Victim
             } else {
                 EndKind::Error(streams::fold_key(&fact))

@@ -12,7 +12,7 @@ use super::prefix::Tags;
 use super::scan::Searched;
 use super::streams::OpenStream;
 use crate::read::{Fact, Level, Step};
-use crate::rules::{Form, RuleRole};
+use crate::rules::{Form, RuleRole, Tag};
 
 /// How many lines before the first step, and after the last, are parsed.
 const REACH: u64 = 20_000;
@@ -149,7 +149,7 @@ impl LineReader<'_> {
             cost: wanted.iter().map(|lines| lines.end.min(seen.end()).saturating_sub(lines.start)).sum(),
             has_fault: !late_faults.is_empty() || self.streams.all.iter().any(|own| onset(&own.steps).is_some()),
             has_trouble: !late_faults.is_empty() || facts().any(is_finding),
-            is_finished: facts().any(|fact| tagged(fact, "finished")),
+            is_finished: facts().any(|fact| tagged(fact, Tag::Finished)),
             focus: (!wanted.is_empty() || !followed.is_empty() || learnt_late).then(|| Focus {
                 lines: [earlier.lines, wanted].concat(),
                 followed: [earlier.followed, followed].concat(),

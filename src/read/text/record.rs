@@ -8,7 +8,7 @@ use super::shape::Shape;
 use super::tables::Table;
 use super::{progress, source_code};
 use crate::read::{Fact, FactKind, Level, Stamp, Step};
-use crate::rules::{Match, RuleRole};
+use crate::rules::{Match, RuleRole, Tag};
 
 /// How many of the lines after a possible cause are parsed as well.
 const AFTER_CAUSE: u32 = 8;
@@ -18,25 +18,25 @@ impl LineReader<'_> {
         let (mut is_known, mut table) = (false, None);
         for (found, span) in matches {
             let rule = &self.rules[found.rule];
-            if rule.role == RuleRole::Info && (rule.has_tag("gpu-table") || rule.has_tag("accounting-table")) {
-                table = Some(if rule.has_tag("gpu-table") { Table::Gpus } else { Table::Accounting });
+            if rule.role == RuleRole::Info && (rule.has_tag(Tag::GpuTable) || rule.has_tag(Tag::AccountingTable)) {
+                table = Some(if rule.has_tag(Tag::GpuTable) { Table::Gpus } else { Table::Accounting });
                 continue;
             }
             is_known |= rule.accounts_for_line();
-            if rule.has_tag("stack-heading") {
+            if rule.has_tag(Tag::StackHeading) {
                 self.stack_heading = found.rank("ranks");
                 continue;
             }
-            if rule.has_tag("nccl-call") {
+            if rule.has_tag(Tag::NcclCall) {
                 self.streams.all[line.stream].calls.record(line.message.text, line.message.number);
             }
-            if rule.has_tag("block") {
+            if rule.has_tag(Tag::Block) {
                 self.wanted = AFTER_BLOCK;
             }
             let is_marker = rule.role == RuleRole::Harmless || rule.marks_lines_only();
             // A script that echoes an error has not had it, but one that echoes an assignment has made it.
             let is_quoted = || {
-                !rule.has_tag("variable")
+                !rule.has_tag(Tag::Variable)
                     && source_code::quotes(line.prefix.body, span.start.saturating_sub(line.body_start()))
             };
             if is_marker || is_quoted() {
@@ -128,32 +128,34 @@ impl LineReader<'_> {
             fact.context = context(&line.message);
             self.wanted = self.wanted.max(AFTER_CAUSE);
         }
-        if rule.has_tag("timeout") && !std::mem::replace(&mut self.has_timeout, true) {
+        if rule.has_tag(Tag::Timeout) && !std::mem::replace(&mut self.has_timeout, true) {
             fact.context = context(&line.message);
         }
-        if rule.has_tag("lists-absent") {
+        if rule.has_tag(Tag::ListsAbsent) {
             self.wanted = self.wanted.max(AFTER_CAUSE);
         }
         let number = fact.line.number;
         let is_success =
             fact.matches().any(|(found, _)| found.number("code") == Some(0) && found.get("signal").is_none());
-        if (rule.has_tag("exit") && !is_success) || rule.has_tag("ending") || rule.has_tag("shell-report") {
+        if (rule.has_tag(Tag::Exit) && !is_success) || rule.has_tag(Tag::Ending) || rule.has_tag(Tag::ShellReport) {
             self.restarts.note_end(End { line: number, stamp, stream: line.stream, kind: EndKind::Verdict });
-        } else if rule.has_tag("usage-error") {
+        } else if rule.has_tag(Tag::UsageError) {
             let kind = EndKind::Error(super::streams::fold_key(&fact));
             if self.restarts.edits.has_new_arguments(&line.message.text[focus..]) {
                 self.restarts.note_edit(number);
             }
             self.restarts.note_end(End { line: number, stamp, stream: line.stream, kind });
-        } else if rule.has_tag("timeout") || rule.has_tag("stop") {
+        } else if rule.has_tag(Tag::Timeout) || rule.has_tag(Tag::Stop) {
             self.restarts.note_trouble(number);
         }
-        if rule.has_tag("record") {
+        if rule.has_tag(Tag::Record) {
             self.restarts.note_table();
-        } else if rule.has_tag("first-failure") && rule.has_tag("launcher") && line.prefix.tags.pid.is_some() {
+        } else if rule.has_tag(Tag::FirstFailure) && rule.has_tag(Tag::Launcher) && line.prefix.tags.pid.is_some() {
             self.restarts.note_failure(line.stream, number, stamp.map(|stamp| stamp.micros));
         }
-        if rule.has_tag("start") && self.restarts.restarts_at(line.prefix.channel, &fact, rule.has_tag("launcher")) {
+        if rule.has_tag(Tag::Start)
+            && self.restarts.restarts_at(line.prefix.channel, &fact, rule.has_tag(Tag::Launcher))
+        {
             self.close_blocks();
             self.streams.forget_folds();
         }

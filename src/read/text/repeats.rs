@@ -3,7 +3,7 @@
 use super::excerpt::{Message, without_colour};
 use super::lines::LineReader;
 use super::prefix::{Prefix, Tags};
-use crate::rules::{Hit, Rule, RuleRole};
+use crate::rules::{Hit, Rule, RuleRole, Tag};
 
 /// How many lines of a kind are parsed before the rest are only counted.
 const PARSED_FIRST: u32 = 6;
@@ -147,8 +147,8 @@ impl Kind {
 fn treatment(rule: &Rule) -> Treatment {
     match rule.role {
         RuleRole::Warning | RuleRole::Harmless => Treatment::Count,
-        RuleRole::Info if rule.has_tag("non-finite") => Treatment::CountInRuns,
-        RuleRole::Info if rule.has_tag("nccl-call") => Treatment::NcclCall,
+        RuleRole::Info if rule.has_tag(Tag::NonFinite) => Treatment::CountInRuns,
+        RuleRole::Info if rule.has_tag(Tag::NcclCall) => Treatment::NcclCall,
         _ => Treatment::Parse,
     }
 }

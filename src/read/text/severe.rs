@@ -13,7 +13,7 @@ use super::prefix::{Prefix, Tags};
 use super::shape::Shape;
 use crate::Category;
 use crate::read::{Fact, FactKind, Level, Line, Severe, Stamp};
-use crate::rules::{Match, RuleSet, Scan, Setting};
+use crate::rules::{Match, RuleSet, Scan, Setting, Tag};
 
 /// How many of a message's further lines are kept.
 const MAX_REST: usize = 6;
@@ -59,7 +59,7 @@ impl LineReader<'_> {
     pub(super) fn record_warning(&mut self, line: &Parsed<'_>, focus: usize) {
         let mut matches = self.matches_in_message(line);
         matches.retain(|(found, _)| {
-            self.rules[found.rule].has_tag("vocabulary") && self.rules[found.rule].category != Category::Unknown
+            self.rules[found.rule].has_tag(Tag::Vocabulary) && self.rules[found.rule].category != Category::Unknown
         });
         if !matches.is_empty() {
             let severe = FactKind::Severe(Box::new(Severe { matches, ..Severe::default() }));

@@ -1,7 +1,7 @@
 //! A glance at the new lines of a running job, to tell whether it gets on and whether it is worth a closer look.
 
 use super::progress;
-use crate::rules::{RuleRole, RuleSet};
+use crate::rules::{RuleRole, RuleSet, Tag};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct News {
@@ -22,7 +22,7 @@ impl News {
 }
 
 pub fn lines(rules: &RuleSet, text: &[u8]) -> News {
-    const ENDS: [&str; 6] = ["block", "exit", "finished", "exit-hook", "orderly-exit", "job-status"];
+    const ENDS: [Tag; 6] = [Tag::Block, Tag::Exit, Tag::Finished, Tag::ExitHook, Tag::OrderlyExit, Tag::JobStatus];
     let mut hits = Vec::new();
     rules.prefilter().scan(text, &mut hits);
     let mut suspected = hits.iter().flat_map(|&hit| rules.prefilter().rules(hit)).map(|&id| &rules[id]);
@@ -34,7 +34,8 @@ pub fn lines(rules: &RuleSet, text: &[u8]) -> News {
         has_step: last.is_some(),
         may_be_end: is_last_step
             || suspected.any(|rule| {
-                matches!(rule.role, RuleRole::Cause | RuleRole::Symptom) || ENDS.iter().any(|tag| rule.has_tag(tag))
+                matches!(rule.role, RuleRole::Cause | RuleRole::Symptom)
+                    || ENDS.into_iter().any(|tag| rule.has_tag(tag))
             }),
     }
 }

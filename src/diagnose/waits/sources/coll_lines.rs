@@ -13,6 +13,7 @@ use crate::diagnose::waits::facts::{CallTable, Source, Wait, WaitFacts};
 use crate::diagnose::waits::vote::commonest;
 use crate::job::{Attempt, FileId, Process, ProcessId};
 use crate::read::{self, Calls};
+use crate::rules::Tag;
 
 /// In the order of NCCL's numbers for them.
 const DATA_TYPES: [&str; 10] =
@@ -66,7 +67,7 @@ fn communicators<'a>(attempt: &'a Attempt<'a>) -> BTreeMap<Key<'a>, Members<'a>>
     if callers.is_empty() {
         return BTreeMap::new();
     }
-    let ids: FxHashMap<(ProcessId, u64), &str> = (attempt.tagged("identity"))
+    let ids: FxHashMap<(ProcessId, u64), &str> = (attempt.tagged(Tag::Identity))
         .filter_map(|own| {
             Some((
                 (own.observation.process, u64::from_str_radix(own.found.get("comm")?, 16).ok()?),

@@ -20,6 +20,7 @@ use super::facts::WaitFacts;
 use crate::Role;
 use crate::diagnose::candidate::Candidate;
 use crate::job::{Attempt, Matched};
+use crate::rules::Tag;
 
 /// An attempt's logs without what the job survived.
 pub struct Logs<'a> {
@@ -38,7 +39,7 @@ impl<'a> Logs<'a> {
         Self { attempt, survived }
     }
 
-    pub fn tagged(&self, tag: &str) -> impl Iterator<Item = Matched<'a>> + use<'a, '_> {
+    pub fn tagged(&self, tag: Tag) -> impl Iterator<Item = Matched<'a>> + use<'a, '_> {
         self.attempt.tagged(tag).filter(|matched| !self.survived.contains(&matched.index))
     }
 

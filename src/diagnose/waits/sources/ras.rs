@@ -7,6 +7,7 @@ use crate::diagnose::ras::{self, Trouble};
 use crate::diagnose::waits::facts::{Named, WaitFacts};
 use crate::job::Matched;
 use crate::ranges::parse_ranks;
+use crate::rules::Tag;
 
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
     for flagged in ras::flagged(logs.attempt) {
@@ -25,8 +26,9 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
             });
         }
     }
-    let mut lines: Vec<Matched<'a>> = ["ras-count", "ras-rank"].into_iter().flat_map(|tag| logs.tagged(tag)).collect();
-    let is_unreachable = logs.tagged("ras-unreachable").next().is_some();
+    let mut lines: Vec<Matched<'a>> =
+        [Tag::RasCount, Tag::RasRank].into_iter().flat_map(|tag| logs.tagged(tag)).collect();
+    let is_unreachable = logs.tagged(Tag::RasUnreachable).next().is_some();
     if lines.is_empty() && !is_unreachable {
         return;
     }
@@ -44,7 +46,7 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
             facts.rank_facts(rank).named.get_or_insert(Named {
                 citation: matched.into(),
                 host,
-                is_unreachable: matched.rule.has_tag("ras-process"),
+                is_unreachable: matched.rule.has_tag(Tag::RasProcess),
             });
         }
     };
@@ -63,10 +65,10 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
         let is_world = size(communicator) >= facts.rank_count;
         let mut launched = 0;
         for &line in communicator {
-            if line.rule.has_tag("ras-count") || line.found.get("launched").or(line.found.get("idle")).is_some() {
+            if line.rule.has_tag(Tag::RasCount) || line.found.get("launched").or(line.found.get("idle")).is_some() {
                 launched = line.found.number::<u64>("launched").unwrap_or(0);
             }
-            if line.rule.has_tag("ras-rank") && Some(launched) < most.found.number("launched") {
+            if line.rule.has_tag(Tag::RasRank) && Some(launched) < most.found.number("launched") {
                 name(facts, line, "process", line.found.rank("ranks").filter(|_| is_world));
             }
         }
@@ -75,11 +77,11 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
     if is_unreachable {
         // The position is in a communicator, so it stands for the rank only if a single one lacks a single process.
         let missing: Vec<u32> = logs
-            .tagged("ras-missing")
+            .tagged(Tag::RasMissing)
             .flat_map(|line| parse_ranks(line.found.get("ranks").unwrap_or_default()))
             .take(2)
             .collect();
-        for process in logs.tagged("ras-process") {
+        for process in logs.tagged(Tag::RasProcess) {
             name(facts, process, "code", missing.first().copied().filter(|_| missing.len() == 1));
         }
     }

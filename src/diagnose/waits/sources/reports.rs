@@ -9,11 +9,11 @@ use crate::diagnose::waits::call::{Arguments, Call, Operation, own_frame};
 use crate::diagnose::waits::facts::{CallTable, Named, Source, WaitFacts};
 use crate::job::Matched;
 use crate::ranges::parse_ranks;
-use crate::rules::RuleRole;
+use crate::rules::{RuleRole, Tag};
 
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let mut seen = rustc_hash::FxHashSet::default();
-    for matched in logs.tagged("names-absent") {
+    for matched in logs.tagged(Tag::NamesAbsent) {
         facts.has_timeouts = true;
         let list = matched.found.get("ranks").unwrap_or_default();
         if seen.insert(list) {
@@ -37,7 +37,7 @@ fn name<'a>(facts: &mut WaitFacts<'a>, rank: u32, matched: Matched<'a>) {
 /// The ranks listed one to a line below the last heading of that role in each file.
 pub fn listed_absent<'a>(logs: &Logs<'a>, role: RuleRole) -> BTreeMap<u32, Matched<'a>> {
     let mut headings = FxHashMap::default();
-    for heading in logs.tagged("lists-absent").filter(|heading| heading.rule.role == role) {
+    for heading in logs.tagged(Tag::ListsAbsent).filter(|heading| heading.rule.role == role) {
         // In a file of many writers the lists interleave, so the first writer's last heading counts.
         let line = heading.observation.fact.last_line().number;
         headings
@@ -51,7 +51,7 @@ pub fn listed_absent<'a>(logs: &Logs<'a>, role: RuleRole) -> BTreeMap<u32, Match
     let is_listed = |entry: &Matched<'_>| {
         headings.get(&entry.observation.file).is_some_and(|&line| entry.observation.fact.last_line().number >= line)
     };
-    logs.tagged("absent-entry")
+    logs.tagged(Tag::AbsentEntry)
         .filter(is_listed)
         .filter_map(|entry| Some((entry.found.rank("ranks")?, entry)))
         .collect()
@@ -59,7 +59,7 @@ pub fn listed_absent<'a>(logs: &Logs<'a>, role: RuleRole) -> BTreeMap<u32, Match
 
 /// Empty if the numbers are those of a sub-group whose members are unknown.
 fn global_ranks(logs: &Logs<'_>, facts: &WaitFacts<'_>, matched: &Matched<'_>, ranks: Vec<u32>) -> Vec<u32> {
-    if !matched.rule.has_tag("group-local") {
+    if !matched.rule.has_tag(Tag::GroupLocal) {
         return ranks;
     }
     let writer = logs.rank_of(matched);
@@ -79,8 +79,8 @@ fn global_ranks(logs: &Logs<'_>, facts: &WaitFacts<'_>, matched: &Matched<'_>, r
 fn add_desync_snapshot<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     const MAX_ROWS: u64 = 16;
     let mut call_table = CallTable { is_final: true, ..CallTable::default() };
-    let rows: Vec<Matched<'a>> = logs.tagged("desync-started").take(256).collect();
-    let headings: Vec<Matched<'a>> = logs.tagged("desync-sequence").take(256).collect();
+    let rows: Vec<Matched<'a>> = logs.tagged(Tag::DesyncStarted).take(256).collect();
+    let headings: Vec<Matched<'a>> = logs.tagged(Tag::DesyncSequence).take(256).collect();
     for row in rows.iter().filter(|row| row.observation.process == rows[0].observation.process) {
         let is_above = |heading: &&Matched<'_>| {
             heading.observation.file == row.observation.file
@@ -102,7 +102,7 @@ fn add_desync_snapshot<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
 fn add_fingerprints<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let mut calls = BTreeMap::new();
     let mut first_sequence = None;
-    for matched in logs.tagged("fingerprint") {
+    for matched in logs.tagged(Tag::Fingerprint) {
         let (Some(rank), Some(operation)) = (logs.rank_of(&matched), matched.found.get("operation")) else { continue };
         let operation = Operation::parse(operation);
         let dimensions =

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Logs;
 use super::dumps::RankDump;
 use crate::job::TimeInterval;
+use crate::rules::Tag;
 
 const MINUTE: i64 = 60 * TimeInterval::SECOND;
 /// Dumps are in UTC and logs in any zone.
@@ -67,7 +68,7 @@ fn contradict_the_logs(logs: &Logs<'_>, dumps: &[RankDump<'_>]) -> bool {
         dump.recording.groups.iter().filter_map(|group| group.entered).chain(counted).max()
     };
     let furthest: FxHashMap<u32, u64> = dumps.iter().filter_map(|dump| Some((dump.rank, furthest(dump)?))).collect();
-    let beyond = logs.tagged("in-collective").filter_map(|matched| {
+    let beyond = logs.tagged(Tag::InCollective).filter_map(|matched| {
         Some(matched.found.number::<u64>("sequence")? > *furthest.get(&logs.rank_of(&matched)?)?)
     });
     beyond.map(|is_beyond| if is_beyond { 1 } else { -1 }).sum::<i64>() > 0

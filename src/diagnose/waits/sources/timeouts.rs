@@ -9,24 +9,25 @@ use crate::diagnose::waits::call::{Arguments, Call, Operation, own_frame};
 use crate::diagnose::waits::facts::{CallTable, Group, GroupId, Progress, Source, Wait, WaitFacts};
 use crate::job::{Matched, ProcessId};
 use crate::ranges::MAX_RANKS;
-use crate::rules::RuleRole;
+use crate::rules::{RuleRole, Tag};
 
 /// A process prints one timeout several times, and works queued behind it time out too.
 const MAX_WAITS: usize = 4;
 
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let mut counters: FxHashMap<ProcessId, Vec<Matched<'a>>> = FxHashMap::default();
-    for matched in logs.tagged("counters") {
+    for matched in logs.tagged(Tag::Counters) {
         counters.entry(matched.observation.process).or_default().push(matched);
     }
     let is_flat = has_one_group(logs);
     let mut call_tables = BTreeMap::<GroupId, CallTable<'a>>::new();
     // Where the watchdog's lines bear a rank, one without is the copy that `terminate` prints.
-    let has_ranks = logs.tagged("timeout").any(|matched| logs.rank_of(&matched).is_some());
+    let has_ranks = logs.tagged(Tag::Timeout).any(|matched| logs.rank_of(&matched).is_some());
     let is_copy = |matched: &Matched<'_>| {
         has_ranks && logs.rank_of(matched).is_none() && matched.observation.fact.frames().is_empty()
     };
-    for matched in logs.tagged("timeout").filter(|matched| !matched.rule.has_tag("watchdog-stuck") && !is_copy(matched))
+    for matched in
+        logs.tagged(Tag::Timeout).filter(|matched| !matched.rule.has_tag(Tag::WatchdogStuck) && !is_copy(matched))
     {
         facts.has_timeouts |= matched.rule.role == RuleRole::Symptom;
         let (rank, mut wait) = (logs.rank_of(&matched), wait_of(&matched, Source::Timeout));
@@ -60,11 +61,11 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     add_dump_signals(logs, facts);
     add_stuck_watchdogs(logs, facts);
     add_failures(logs, facts);
-    let victims = ["timeout", "peer-closed"].into_iter().flat_map(|tag| logs.tagged(tag));
+    let victims = [Tag::Timeout, Tag::PeerClosed].into_iter().flat_map(|tag| logs.tagged(tag));
     let nameless = victims.filter(|matched| {
         logs.rank_of(matched).is_none()
             && !is_copy(matched)
-            && (matched.rule.has_tag("timeout") || !matched.observation.fact.frames().is_empty())
+            && (matched.rule.has_tag(Tag::Timeout) || !matched.observation.fact.frames().is_empty())
     });
     let counts: BTreeMap<usize, u64> =
         nameless.map(|matched| (matched.index, matched.observation.fact.count())).collect();
@@ -78,7 +79,7 @@ fn has_one_group(logs: &Logs<'_>) -> bool {
         ranks.is_none_or(|(own, global)| Some(own) == global)
             && matched.found.get("group").is_none_or(|name| name == "0")
     };
-    logs.tagged("in-collective").chain(logs.tagged("counters")).all(is_global)
+    logs.tagged(Tag::InCollective).chain(logs.tagged(Tag::Counters)).all(is_global)
 }
 
 fn wait_of<'a>(matched: &Matched<'a>, source: Source) -> Wait<'a> {
@@ -127,7 +128,7 @@ fn group_of<'a>(facts: &mut WaitFacts<'a>, matched: &Matched<'a>, rank: Option<u
     if purpose == "default_pg" || (name == "0" && is_own_rank) {
         return Some(facts.world());
     }
-    let is_shared = matched.found.get("shared_name").is_some() || !matched.rule.has_tag("counters");
+    let is_shared = matched.found.get("shared_name").is_some() || !matched.rule.has_tag(Tag::Counters);
     let fits = |known: &Group<'_>| known.listed.zip(rank).is_none_or(|(members, rank)| members.contains(rank));
     is_shared.then(|| facts.find_or_add(Group { name, purpose, ..Group::default() }, fits))
 }
@@ -158,7 +159,7 @@ fn add_dump_signals<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let awaited = facts.all_waits().filter_map(Wait::slot).filter(|(id, _)| facts[*id].is_world);
     let mut awaited = awaited.map(|(_, sequence)| sequence).min();
     let mut idle = Vec::new();
-    for matched in logs.tagged("dump-signal") {
+    for matched in logs.tagged(Tag::DumpSignal) {
         facts.has_timeouts |= matched.rule.is_finding();
         facts.rank_count = facts.rank_count.max(matched.found.rank("messenger").map_or(0, |rank| rank + 1));
         let Some(rank) = logs.rank_of(&matched) else { continue };
@@ -185,7 +186,7 @@ fn add_dump_signals<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
 }
 
 fn add_stuck_watchdogs<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
-    for matched in logs.tagged("watchdog-stuck") {
+    for matched in logs.tagged(Tag::WatchdogStuck) {
         facts.has_timeouts = true;
         if let Some(rank) = logs.rank_of(&matched) {
             let rank_facts = facts.rank_facts(rank);
@@ -197,10 +198,11 @@ fn add_stuck_watchdogs<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
 
 /// A rank that lost a peer was in a collective too. Losing the store says less: a background thread polls it.
 fn add_failures<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
-    let in_main_thread =
-        |matched: &Matched<'_>| !matched.rule.has_tag("store-closed") || !matched.observation.fact.frames().is_empty();
-    let others = ["aborted", "rendezvous-wait"].into_iter().flat_map(|tag| logs.tagged(tag));
-    for matched in logs.tagged("peer-closed").filter(in_main_thread).chain(others) {
+    let in_main_thread = |matched: &Matched<'_>| {
+        !matched.rule.has_tag(Tag::StoreClosed) || !matched.observation.fact.frames().is_empty()
+    };
+    let others = [Tag::Aborted, Tag::RendezvousWait].into_iter().flat_map(|tag| logs.tagged(tag));
+    for matched in logs.tagged(Tag::PeerClosed).filter(in_main_thread).chain(others) {
         let wait = Wait { sequence: None, ..wait_of(&matched, Source::Failure) };
         match logs.rank_of(&matched) {
             Some(rank) if facts.waits_of(rank).iter().any(|known| known.source != Source::Dump) => {}
