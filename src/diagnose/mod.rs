@@ -30,6 +30,7 @@ mod vanished;
 mod waits;
 
 use candidate::Candidate;
+use rayon::prelude::*;
 
 use crate::job::{Attempt, Job};
 use crate::read::Level;
@@ -37,7 +38,7 @@ use crate::rules::Tag;
 use crate::{Ending, Finding, JobSummary, Report, Role, Verdict};
 
 pub fn diagnose(job: &Job<'_>) -> Report {
-    let mut diagnoses: Vec<_> = job.attempts.iter().map(diagnose_attempt).collect();
+    let mut diagnoses: Vec<_> = job.attempts.par_iter().map(diagnose_attempt).collect();
     let Some(deciding) = sequel::deciding_attempt(&job.attempts, &diagnoses) else { return Report::default() };
     let (attempt, earlier) = (&job.attempts[deciding], &job.attempts[..deciding]);
     let sequels = diagnoses.split_off(deciding + 1);

@@ -48,7 +48,7 @@ impl Job<'_> {
 pub fn assemble<'r>(reading: &'r Reading, rules: &'r RuleSet, world_size: Option<u32>) -> Job<'r> {
     let hints: Vec<_> = reading.files.par_iter().map(paths::PathHints::of).collect();
     let (attempts, forgotten) = split::into_attempts(&reading.files, &hints);
-    let attempts = attempts.into_iter().map(|parts| {
+    let attempts = attempts.into_par_iter().map(|parts| {
         let mut writers = writers::Writers::new(&reading.files, &hints, &parts, rules);
         let directory = directory::Directory::compile(&mut writers, world_size);
         let mut attempt = Attempt::empty(reading, rules, directory.world_size);

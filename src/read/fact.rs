@@ -1,5 +1,7 @@
 //! What the text reader finds, grouped by the prefix that it came under.
 
+use std::sync::Arc;
+
 use super::Stamp;
 use super::accounting::Record;
 use super::smi::GpuStatus;
@@ -207,7 +209,7 @@ pub struct Link {
     /// The line below a heading of its message such as NCCL's `Last error:`.
     pub detail: Option<Line>,
     /// Outermost first. A long stack keeps its ends and the user's own frames.
-    pub frames: Vec<Frame>,
+    pub frames: Arc<[Frame]>,
     /// The rules that matched its error line or the rest of its message.
     pub matches: Vec<(Match, Line)>,
 }

@@ -20,6 +20,14 @@ pub struct Form {
     pub has_frozen_time: bool,
 }
 
+/// Forms in the order in which they are tried.
+#[derive(Clone, Debug, Default)]
+pub struct FormList {
+    forms: Vec<Form>,
+    /// A bit for each byte that a line in one of them can start with.
+    openings: [u64; 4],
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Piece {
     /// In either case. A space stands for one or more, but at the end for at most one, since indentation follows.
@@ -65,7 +73,45 @@ impl DeclaredForm {
     }
 }
 
+impl FormList {
+    pub fn push(&mut self, form: Form) {
+        for byte in (0..=u8::MAX).filter(|&byte| form.may_open_with(byte)) {
+            self.openings[usize::from(byte / 64)] |= 1 << (byte % 64);
+        }
+        self.forms.push(form);
+    }
+
+    pub fn all(&self) -> &[Form] {
+        &self.forms
+    }
+
+    /// All of them, or none if the line's first byte rules them out.
+    #[inline]
+    pub fn for_line(&self, line: &[u8]) -> &[Form] {
+        let may_fit = line.first().is_some_and(|byte| self.openings[usize::from(byte / 64)] >> (byte % 64) & 1 == 1);
+        if may_fit { &self.forms } else { &[] }
+    }
+}
+
+impl FromIterator<Form> for FormList {
+    fn from_iter<I: IntoIterator<Item = Form>>(forms: I) -> Self {
+        let mut list = Self::default();
+        forms.into_iter().for_each(|form| list.push(form));
+        list
+    }
+}
+
 impl Form {
+    fn may_open_with(&self, byte: u8) -> bool {
+        match self.pieces.first() {
+            Some(Piece::Byte(opening)) => opening.eq_ignore_ascii_case(&byte),
+            Some(Piece::Field(field)) if field.is_number() => byte.is_ascii_digit() || byte.is_ascii_whitespace(),
+            Some(Piece::Field(Field::Time)) => is_of_date(byte),
+            Some(Piece::Field(_)) => byte.is_ascii_alphanumeric(),
+            None => false,
+        }
+    }
+
     /// `{{` is a brace.
     fn parse(mut text: &str) -> Result<Self, String> {
         let mut pieces = Vec::new();
@@ -149,16 +195,20 @@ impl Field {
 
 /// The letters and digits that `text` starts with, and the dots, dashes and underscores between them.
 pub fn word(text: &[u8]) -> &[u8] {
-    let length = text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)).count();
+    let length =
+        text.iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_')).count();
     let end = text[..length].iter().rposition(u8::is_ascii_alphanumeric).map_or(0, |last| last + 1);
     if text.first().is_some_and(u8::is_ascii_alphanumeric) { &text[..end] } else { &[] }
+}
+
+fn is_of_date(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b' ' | b'-' | b'/' | b'.' | b'_')
 }
 
 /// A date in any order, a clock time, and its fraction and zone.
 fn time_length(text: &[u8]) -> Option<usize> {
     const LONGEST_DATE: usize = 18;
-    let is_of_date = |&&byte: &&u8| byte.is_ascii_alphanumeric() || b" -/._".contains(&byte);
-    let colon = text.iter().take(LONGEST_DATE).take_while(is_of_date).count();
+    let colon = text.iter().take(LONGEST_DATE).take_while(|&&byte| is_of_date(byte)).count();
     let [b'0'..=b'9', b':', b'0'..=b'5', _, b':', b'0'..=b'6', _, rest @ ..] = text.get(colon.checked_sub(1)?..)?
     else {
         return None;

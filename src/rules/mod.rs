@@ -15,7 +15,7 @@ use std::ops::Range;
 use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 
-pub use form::{Field, Form, Piece, word};
+pub use form::{Field, Form, FormList, Piece, word};
 pub use load::built_in_texts;
 use prefilter::LineFilter;
 pub use prefilter::{Hit, Prefilter};
@@ -58,14 +58,15 @@ impl Match {
 /// The built-in rules and a site's own.
 pub struct RuleSet {
     rules: Vec<Rule>,
-    pub prefixes: Vec<Form>,
-    pub site_prefixes: Vec<Form>,
+    pub prefixes: FormList,
+    pub site_prefixes: FormList,
     by_id: FxHashMap<String, RuleId>,
     everywhere: Prefilter,
     sampled: LineFilter,
     in_exceptions: LineFilter,
-    /// For the marks that are sought on every line, and for the rest.
+    /// For the marks that are sought on every line, for warnings, and for the rest.
     common_marks: LineFilter,
+    warning_marks: LineFilter,
     further_marks: LineFilter,
 }
 
@@ -85,14 +86,15 @@ impl RuleSet {
             let chosen = ids().filter(move |(_, rule)| wanted(rule));
             chosen.flat_map(|(id, rule)| rule.literals.iter().map(move |literal| (literal.as_str(), id)))
         };
-        let (everywhere, (by_id, [sampled, in_exceptions, common_marks, further_marks])) = rayon::join(
+        let (everywhere, (by_id, [sampled, in_exceptions, common_marks, warning_marks, further_marks])) = rayon::join(
             || Prefilter::new(literals(|rule| rule.scan == Scan::Everywhere)),
             || {
-                let kinds: [fn(&Rule) -> bool; 4] = [
+                let kinds: [fn(&Rule) -> bool; 5] = [
                     |rule| rule.scan == Scan::Sampled && rule.marks.is_none(),
                     |rule| rule.scan == Scan::Exceptions,
                     |rule| rule.marks.is_some_and(Mark::is_sought_on_every_line),
-                    |rule| rule.marks.is_some_and(|mark| !mark.is_sought_on_every_line()),
+                    |rule| rule.marks == Some(Mark::Warning),
+                    |rule| rule.marks.is_some_and(|mark| !mark.is_sought_on_every_line() && mark != Mark::Warning),
                 ];
                 (
                     ids().map(|(id, rule)| (rule.id.clone(), id)).collect(),
@@ -100,7 +102,18 @@ impl RuleSet {
                 )
             },
         );
-        Self { rules, prefixes, site_prefixes, by_id, everywhere, sampled, in_exceptions, common_marks, further_marks }
+        Self {
+            rules,
+            prefixes: prefixes.into_iter().collect(),
+            site_prefixes: site_prefixes.into_iter().collect(),
+            by_id,
+            everywhere,
+            sampled,
+            in_exceptions,
+            common_marks,
+            warning_marks,
+            further_marks,
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (RuleId, &Rule)> {
@@ -124,6 +137,9 @@ impl RuleSet {
         if matches!(setting, Setting::Exception { .. }) {
             self.in_exceptions.find_rules(line, &mut ids);
         }
+        if ids.is_empty() {
+            return Vec::new();
+        }
         ids.sort_unstable();
         ids.dedup();
         self.confirm(ids, line, setting)
@@ -139,6 +155,10 @@ impl RuleSet {
         self.marks(&self.further_marks, body, |mark| wanted.contains(mark))
     }
 
+    pub fn is_warning(&self, body: &[u8]) -> bool {
+        !self.marks(&self.warning_marks, body, |_| true).is_empty()
+    }
+
     /// Every rule that gives `body` a mark.
     pub fn rules_marking<'a>(&'a self, body: &'a [u8]) -> impl Iterator<Item = (&'a Rule, Mark)> {
         let fitting = self.iter().filter(|&(id, rule)| rule.has_literal(body) && rule.apply(id, body, "").is_some());
@@ -152,7 +172,8 @@ impl RuleSet {
 
     fn marks(&self, filter: &LineFilter, body: &[u8], is_wanted: impl Fn(&Mark) -> bool) -> Vec<(Mark, usize)> {
         let confirm = |id: RuleId| Some((self[id].marks.filter(&is_wanted)?, self[id].apply(id, body, "")?.1.start));
-        filter.rules_in(body).into_iter().filter_map(confirm).collect()
+        let ids = filter.rules_in(body);
+        if ids.is_empty() { Vec::new() } else { ids.into_iter().filter_map(confirm).collect() }
     }
 
     /// What [`RuleSet::matches`] must give: every rule tried in turn, with no prefilter.

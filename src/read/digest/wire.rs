@@ -2,6 +2,7 @@
 //! so whatever the later stages rely on is checked on the way in.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -212,6 +213,16 @@ impl<L, W: Wire<L>> Wire<Vec<L>> for Vec<W> {
 
     fn unpack(self, unpacking: &mut Unpacking<'_>) -> Result<Vec<L>, Flaw> {
         self.into_iter().filter_map(|stored| if_known(stored.unpack(unpacking))).collect()
+    }
+}
+
+impl<L, W: Wire<L>> Wire<Arc<[L]>> for Vec<W> {
+    fn pack(live: &Arc<[L]>, rules: &RuleSet) -> Self {
+        live.iter().map(|live| W::pack(live, rules)).collect()
+    }
+
+    fn unpack(self, unpacking: &mut Unpacking<'_>) -> Result<Arc<[L]>, Flaw> {
+        Wire::<Vec<L>>::unpack(self, unpacking).map(Arc::from)
     }
 }
 

@@ -28,6 +28,56 @@ pub struct Channel {
     pub record: Option<Match>,
     /// The start of a line that a container runtime split, and the numbers of its parts.
     partial: (Vec<u8>, Vec<(usize, u64)>),
+    /// Whether [`Channels`] counts it as such.
+    is_unfinished: bool,
+    awaits_time: bool,
+}
+
+/// The channels on which something is open, by the stream that stands for each.
+#[derive(Default)]
+pub struct Channels {
+    open: Vec<Option<Box<Channel>>>,
+    count: usize,
+    /// How many hold a traceback that has not shown its error yet.
+    unfinished: usize,
+    /// Those whose exception no timed line has followed yet.
+    awaiting_time: Vec<usize>,
+}
+
+impl Channels {
+    pub fn has_unfinished(&self) -> bool {
+        self.unfinished > 0
+    }
+
+    /// Gives the exceptions that are still open the first time that follows them.
+    pub fn note_time(&mut self, stamp: Stamp) {
+        while let Some(key) = self.awaiting_time.pop() {
+            let Some(Some(channel)) = self.open.get_mut(key) else { continue };
+            channel.awaits_time = false;
+            if let Some(open) = &mut channel.exception {
+                open.between.1.get_or_insert(stamp);
+            }
+        }
+    }
+
+    fn take(&mut self, key: usize) -> Option<Box<Channel>> {
+        let channel = self.open.get_mut(key)?.take()?;
+        self.count -= 1;
+        Some(channel)
+    }
+
+    fn put(&mut self, key: usize, channel: Box<Channel>) -> &mut Channel {
+        if self.open.len() <= key {
+            self.open.resize_with(key + 1, || None);
+        }
+        self.count += 1;
+        self.open[key].insert(channel)
+    }
+
+    fn open(&mut self, key: usize) -> &mut Channel {
+        let channel = self.take(key).unwrap_or_default();
+        self.put(key, channel)
+    }
 }
 
 pub enum Taken {
@@ -39,34 +89,43 @@ pub enum Taken {
 
 impl LineReader<'_> {
     pub(super) fn read_block_line(&mut self, line: &Parsed<'_>) -> Taken {
-        if self.channels.is_empty() && !may_open_block(line.prefix.body) {
+        if self.channels.count == 0 && !may_open_block(line.prefix.body) {
             return Taken::No;
         }
-        let key = self.streams.index(line.prefix.channel);
-        let mut channel = self.channels.remove(&key).unwrap_or_default();
+        let key = self.channel_of(line);
+        // Where other channels are in a traceback, this one's frames may be torn or boxed too.
+        let may_start = |body| may_open_block(body) || traceback::parse_frame(body).is_some();
+        let Some(mut channel) = self.channels.take(key).or_else(|| may_start(line.prefix.body).then(Box::default))
+        else {
+            return Taken::No;
+        };
         let taken = if !channel.partial.0.is_empty() {
             let partial = std::mem::take(&mut channel.partial);
-            self.channels.insert(key, channel);
+            self.channels.put(key, channel);
             return self.read_joined(line, partial);
         } else if let Some(taken) = self.read_dump_line(&mut channel, line) {
             taken
         } else {
             self.read_exception_line(&mut channel, line)
         };
-        if channel.exception.as_ref().is_some_and(|open| open.has_error() && open.lines_since_own == 0) {
-            self.awaiting_time.insert(key);
+        let is_at_error = channel.exception.as_ref().is_some_and(|open| open.has_error() && open.lines_since_own == 0);
+        if is_at_error && !std::mem::replace(&mut channel.awaits_time, true) {
+            self.channels.awaiting_time.push(key);
         }
-        if !channel.exception.as_ref().is_some_and(OpenException::is_unfinished) {
-            self.unfinished.0.remove(&key);
-        } else if self.unfinished.0.insert(key) {
-            self.unfinished.1 = TORN_APART;
+        let is_unfinished = channel.exception.as_ref().is_some_and(OpenException::is_unfinished);
+        match (std::mem::replace(&mut channel.is_unfinished, is_unfinished), is_unfinished) {
+            (true, false) => self.channels.unfinished -= 1,
+            (false, true) => {
+                (self.channels.unfinished, self.wanted_for_unfinished) = (self.channels.unfinished + 1, TORN_APART)
+            }
+            _ => {}
         }
         if channel.exception.is_some()
             || channel.dump.is_some()
             || channel.record.is_some()
             || !channel.fields.is_empty()
         {
-            self.channels.insert(key, channel);
+            self.channels.put(key, channel);
         }
         taken
     }
@@ -75,7 +134,7 @@ impl LineReader<'_> {
     pub(super) fn hold_partial(&mut self, line: &Parsed<'_>) -> bool {
         const MAX_JOINED: usize = 1 << 16;
         let key = self.streams.index(Tags { rank: None, local_rank: None, ..line.prefix.channel });
-        let (text, joints) = &mut self.channels.entry(key).or_default().partial;
+        let (text, joints) = &mut self.channels.open(key).partial;
         if text.len() > MAX_JOINED || line.prefix.channel.rank.is_some() && !text.is_empty() {
             return false;
         }
@@ -103,8 +162,8 @@ impl LineReader<'_> {
             return Some(found);
         }
         self.wanted = AFTER_BLOCK;
-        let key = self.streams.index(line.prefix.channel);
-        let channel = self.channels.entry(key).or_default();
+        let key = self.channel_of(line);
+        let channel = self.channels.open(key);
         channel.fields.retain(|(name, _)| found.get(name).is_none());
         if is_field {
             channel.fields.append(&mut found.captures);
@@ -115,20 +174,8 @@ impl LineReader<'_> {
         Some(found)
     }
 
-    /// Gives the exceptions that are still open the first time that follows them.
-    pub(super) fn note_time(&mut self, stamp: Stamp) {
-        for key in std::mem::take(&mut self.awaiting_time) {
-            if let Some(open) = self.channels.get_mut(&key).and_then(|channel| channel.exception.as_mut()) {
-                open.between.1.get_or_insert(stamp);
-            }
-        }
-    }
-
     pub(super) fn close_blocks(&mut self) {
-        self.unfinished.0.clear();
-        let mut channels: Vec<_> = self.channels.drain().collect();
-        channels.sort_unstable_by_key(|(key, _)| *key);
-        for (_, mut channel) in channels {
+        for mut channel in std::mem::take(&mut self.channels).open.into_iter().flatten() {
             self.close_dump(&mut channel);
             self.close_exception(&mut channel);
         }

@@ -60,6 +60,13 @@ pub fn indent(text: &[u8]) -> usize {
     text.len() - text.trim_ascii_start().len()
 }
 
+/// Whether `text` may hold a time of day: it has two colons with two bytes between them.
+pub fn may_hold_clock(text: &[u8]) -> bool {
+    // Without an early exit, so that it is vectorised.
+    let later = text.get(3..).unwrap_or_default();
+    text.iter().zip(later).fold(false, |any, (&first, &second)| any | (first == b':') & (second == b':'))
+}
+
 pub fn count_lines(text: &[u8]) -> u64 {
     // Every byte of every log comes through here, and memchr counts only 32 at a time.
     let (blocks, rest) = text.as_chunks::<64>();

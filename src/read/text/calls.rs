@@ -24,7 +24,8 @@ struct Communicator {
 }
 
 impl CallLog {
-    pub fn record(&mut self, line: &[u8], line_number: u64) {
+    /// The line stands for `weight` equal ones. If for several, at least [`KEPT`] more must follow.
+    pub fn record(&mut self, line: &[u8], line_number: u64, weight: u64) {
         const MAX_LINE: usize = 1024;
         if line.len() > MAX_LINE {
             return;
@@ -35,7 +36,7 @@ impl CallLog {
         let (number, text) = &mut communicator.latest[communicator.count as usize % KEPT];
         *number = line_number;
         line.clone_into(text);
-        communicator.count += 1;
+        communicator.count += weight;
     }
 
     /// By the ` comm 0x…` that stands near the line's end.

@@ -6,7 +6,7 @@ use super::lines::Parsed;
 use super::progress;
 use super::shape::Shape;
 use crate::read::{CLOSING_SHAPES, Line, Remark, RemarkKind, Runaway, Stamp};
-use crate::rules::{Mark, MarkCandidates, RuleSet};
+use crate::rules::{Mark, RuleSet};
 
 /// A line that came this often with new values is work. Each of a few ranks may print a farewell with its own number.
 const BUSY_CHANGES: u32 = 8;
@@ -46,7 +46,7 @@ impl Closing {
         let entry = &mut self.entries[index];
         first(line.message.text, MAX_TEXT).clone_into(&mut entry.text);
         (entry.body_start, entry.last) = (line.body_start().min(entry.text.len()), place);
-        entry.count += 1;
+        entry.count += line.weight;
         entry.is_step = is_step;
         entry.follow_values(line, shape);
         if std::mem::replace(&mut entry.shape, shape).values == shape.values {
@@ -55,7 +55,7 @@ impl Closing {
         entry.changes = entry.changes.saturating_add(1);
         entry.changed_at = [entry.changed_at[1], entry.changed_at[2], place.0];
         if entry.changes == BUSY_CHANGES {
-            entry.is_work = !matches!(entry.kind(&entry.marks(rules)), RemarkKind::Wait | RemarkKind::Monitor);
+            entry.is_work = !matches!(entry.kind(rules), RemarkKind::Wait | RemarkKind::Monitor);
         }
         if entry.is_work {
             self.busy_until = self.busy_until.max(entry.changed_at[0]);
@@ -70,7 +70,7 @@ impl Closing {
         let oldest = (0..self.entries.len()).min_by_key(|&index| self.entries[index].last.0);
         let mut text = Vec::new();
         match oldest.filter(|_| self.entries.len() == CLOSING_SHAPES).map(|index| self.entries.swap_remove(index)) {
-            Some(entry) if entry.is_warning(&entry.marks(rules)) => {
+            Some(entry) if entry.is_warning(rules) => {
                 self.warnings.retain(|known| known.shape.words != entry.shape.words);
                 self.warnings.drain(..self.warnings.len().saturating_sub(MOST_WARNINGS - 1));
                 self.warnings.push(entry);
@@ -90,13 +90,9 @@ impl Closing {
         let (mut warnings, mut remarks) = (Vec::from_iter(self.warnings.iter().filter(is_current)), Vec::new());
         for entry in &self.entries {
             let is_remark = entry.last.0 >= since || entry.runaway.is_some();
-            if entry.is_step && !is_remark {
-                continue;
-            }
-            let marks = entry.marks(rules);
-            warnings.extend(entry.is_warning(&marks).then_some(entry));
+            warnings.extend(entry.is_warning(rules).then_some(entry));
             if is_remark {
-                remarks.push(Remark { runaway: entry.runaway.clone(), ..entry.remark(entry.kind(&marks)) });
+                remarks.push(Remark { runaway: entry.runaway.clone(), ..entry.remark(entry.kind(rules)) });
             }
         }
         warnings.sort_by_key(|entry| entry.last.0);
@@ -111,13 +107,10 @@ impl Entry {
         Remark { line, kind, count: self.count, first: self.first, runaway: None }
     }
 
-    fn marks<'a>(&'a self, rules: &'a RuleSet) -> MarkCandidates<'a> {
-        rules.mark_candidates(&self.text[self.body_start..])
-    }
-
     /// A learnt prefix may hold the level, so the whole line counts too.
-    fn is_warning(&self, marks: &MarkCandidates<'_>) -> bool {
-        !self.is_step && (marks.has(Mark::Warning) || super::bytes::contains(&self.text[..self.body_start], b"WARN"))
+    fn is_warning(&self, rules: &RuleSet) -> bool {
+        let (prefixes, body) = self.text.split_at(self.body_start);
+        !self.is_step && (rules.is_warning(body) || super::bytes::contains(prefixes, b"WARN"))
     }
 
     /// A value that was huge from the start, such as a count of FLOPs, did not explode.
@@ -127,16 +120,17 @@ impl Entry {
         let is_astray = shape.has_nan || (shape.exponent >= HUGE && (has_leapt || self.runaway.is_some()));
         match &mut self.runaway {
             _ if !is_astray => self.runaway = None,
-            Some(runaway) => runaway.count += 1,
+            Some(runaway) => runaway.count += line.weight,
             None => {
                 let onset = line.message.cite(0, line.stamp);
-                self.runaway = Some(Box::new(Runaway { onset, count: 1, is_huge: !shape.has_nan }));
+                self.runaway = Some(Box::new(Runaway { onset, count: line.weight, is_huge: !shape.has_nan }));
             }
         }
     }
 
-    fn kind(&self, marks: &MarkCandidates<'_>) -> RemarkKind {
+    fn kind(&self, rules: &RuleSet) -> RemarkKind {
         let body = &self.text[self.body_start..];
+        let marks = rules.mark_candidates(body);
         let has = |wanted| marks.has(wanted);
         if has(Mark::Monitor) {
             RemarkKind::Monitor

@@ -95,6 +95,34 @@ impl Draft {
         wanted.map(|(index, (_, key))| (index, key.as_str()))
     }
 
+    /// The longest word outside its fields, which every line in this form holds.
+    pub fn longest_word(&self) -> Vec<u8> {
+        let letter = |piece: &Piece| {
+            if let Piece::Byte(byte @ (b'a'..=b'z' | b'A'..=b'Z')) = piece { Some(*byte) } else { None }
+        };
+        let words = self.form.pieces.split(|piece| letter(piece).is_none());
+        words.max_by_key(|word| word.len()).unwrap_or_default().iter().filter_map(letter).collect()
+    }
+
+    /// False if nothing that stands before `words` in `text` ends as this form does.
+    pub fn may_stand_before(&self, words: &[u8], text: &[u8]) -> bool {
+        let last = self.form.pieces.iter().rfind(|&&piece| piece != Piece::Byte(b' '));
+        memchr::memmem::find_iter(text, words).any(|at| {
+            let before = text[..at].iter().rfind(|&&byte| byte != b' ');
+            match (last, before) {
+                (_, None | Some(b'\n')) => false,
+                // A colour code ends in `m`, and a no-break space is not ASCII.
+                (Some(Piece::Byte(own)), Some(&byte @ b'!'..=b'~')) => own.eq_ignore_ascii_case(&byte) || byte == b'm',
+                _ => true,
+            }
+        })
+    }
+
+    /// Whether some lines could make [`Self::names_writer`] true.
+    pub fn may_name_writer(&self) -> bool {
+        self.has_number() || self.of_kind(Field::Word).any(|(index, _)| index == 0)
+    }
+
     pub fn has_time(&self) -> bool {
         self.of_kind(Field::Time).next().is_some()
     }

@@ -1,14 +1,16 @@
 //! Assembles one channel's traceback lines into exceptions, with their chains.
 
+use std::sync::Arc;
+
 use super::bytes::{contains, indent};
 use super::excerpt::{opening, printable};
 use super::mention::sole_rank;
-use super::traceback::{self, ErrorLine, trim_frames};
+use super::stacks::{KnownStacks, OpenStack};
+use super::traceback::{self, ErrorLine, FrameLine};
 use crate::Frame;
 use crate::read::{Exception, ExceptionKind, Fact, FactKind, Line, Link, Stamp};
 use crate::rules::{Match, RuleId, RuleSet, Tag};
 
-const MAX_FRAMES: usize = 400;
 const MAX_LINKS: usize = 16;
 const MAX_MATCHES: usize = 4096;
 const MAX_MESSAGE: usize = 400;
@@ -34,7 +36,7 @@ pub struct OpenException {
     /// The file's depth at its latest error line.
     pub depth: u64,
     links: Vec<Link>,
-    frames: Vec<Frame>,
+    frames: OpenStack,
     frame_indent: usize,
     /// How many tracebacks have begun and not yet shown their error.
     unfinished: u32,
@@ -49,7 +51,7 @@ pub struct OpenException {
     /// Set between `terminate called…` and `what():`.
     terminate: Option<(String, Line)>,
     /// The latest link's frames in the form that rules match.
-    frames_text: String,
+    frames_text: Arc<str>,
 }
 
 impl OpenException {
@@ -66,7 +68,7 @@ impl OpenException {
             lines_since_own: 0,
             depth: 0,
             links: Vec::new(),
-            frames: Vec::new(),
+            frames: OpenStack::default(),
             frame_indent: 0,
             unfinished: 0,
             interleaved: false,
@@ -75,7 +77,7 @@ impl OpenException {
             continued: false,
             announced: false,
             terminate: None,
-            frames_text: String::new(),
+            frames_text: Arc::default(),
         }
     }
 
@@ -119,23 +121,16 @@ impl OpenException {
         self.in_frames = true;
     }
 
-    pub fn add_frame(&mut self, frame: Frame, body: &[u8]) {
+    pub fn add_frame(&mut self, frame: &FrameLine<'_>, body: &[u8]) {
         if !self.in_frames && self.unfinished == 0 {
             self.frames.clear();
         }
         (self.in_frames, self.continued, self.frame_indent) = (true, false, indent(body));
         // loguru prints the whole stack, and points at the frame that caught the exception.
         if body.starts_with(b"> File ") {
-            self.is_caught_midway = frame.function != "<module>";
+            self.is_caught_midway = frame.function() != "<module>";
         }
-        let is_known = |known: &Frame| known.line == frame.line && known.file == frame.file;
-        if self.interleaved && self.frames.iter().any(is_known) {
-            return;
-        }
-        if self.frames.len() == MAX_FRAMES {
-            self.frames.drain(MAX_FRAMES / 4..MAX_FRAMES / 2);
-        }
-        self.frames.push(frame);
+        self.frames.push(frame, self.interleaved);
     }
 
     /// Takes the line if it is source code under a frame.
@@ -144,8 +139,11 @@ impl OpenException {
         if !(self.in_frames || self.unfinished > 0) || (indent(body) <= self.frame_indent && !is_boxed) {
             return false;
         }
-        if let Some(frame) = self.frames.last_mut().filter(|frame| frame.code.is_empty() && !self.interleaved) {
-            frame.code = traceback::source_line(body).unwrap_or_default();
+        if self.frames.lacks_code()
+            && !self.interleaved
+            && let Some(code) = traceback::source_line(body)
+        {
+            self.frames.add_code(&code);
         }
         true
     }
@@ -168,15 +166,15 @@ impl OpenException {
     }
 
     /// Adds a link. An error that ends another process's traceback gives back the one before it.
-    pub fn add_error(&mut self, error: &ErrorLine<'_>, line: Line) -> Option<(usize, Fact)> {
-        let earlier = if self.interleaved && !self.continued { self.take_fact() } else { None };
-        self.frames_text.clear();
-        for Frame { file, function, code, .. } in &self.frames {
-            self.frames_text.extend([file, ":", function, ": ", code, "\n"]);
-        }
+    pub fn add_error(&mut self, error: &ErrorLine<'_>, line: Line, known: &mut KnownStacks) -> Option<(usize, Fact)> {
+        let earlier = if self.interleaved && !self.continued { self.take_fact(self.context.clone()) } else { None };
+        let stack = self.frames.finish(known);
+        self.frames_text = stack.for_rules;
         self.unfinished = self.unfinished.saturating_sub(1);
-        let frames = if self.unfinished > 0 { self.frames.clone() } else { std::mem::take(&mut self.frames) };
-        self.add_link(printable(error.type_name), error.message, line, trim_frames(frames));
+        if self.unfinished == 0 {
+            self.frames = OpenStack::default();
+        }
+        self.add_link(printable(error.type_name), error.message, line, stack.frames);
         earlier
     }
 
@@ -190,10 +188,10 @@ impl OpenException {
 
     pub fn add_what(&mut self, message: &[u8], line: Line) {
         let type_name = self.terminate.take().map_or_else(|| "C++ exception".to_owned(), |(name, _)| name);
-        self.add_link(type_name, message, line, Vec::new());
+        self.add_link(type_name, message, line, Arc::default());
     }
 
-    fn add_link(&mut self, type_name: String, message: &[u8], line: Line, frames: Vec<Frame>) {
+    fn add_link(&mut self, type_name: String, message: &[u8], line: Line, frames: Arc<[Frame]>) {
         if self.links.len() == MAX_LINKS {
             self.links.remove(MAX_LINKS / 2);
         }
@@ -215,10 +213,10 @@ impl OpenException {
             }
             link.detail = Some(cite());
         }
-        self.announced = body.trim_ascii().to_ascii_lowercase().ends_with(b"error:");
+        let text = body.trim_ascii();
+        self.announced = text.last_chunk::<6>().is_some_and(|end| end.eq_ignore_ascii_case(b"error:"));
         // Frames with no header, such as the call stack under a logging error, need not end in an error.
         self.in_frames &= self.unfinished > 0;
-        let text = body.trim_ascii();
         let goes_on = text.ends_with(b":") && !traceback::introduces_another(text);
         self.continued = traceback::announces_chain(body) || goes_on || text == b"\"\"\"";
     }
@@ -242,12 +240,13 @@ impl OpenException {
     /// The exception and the stream that it belongs to.
     pub fn finish(mut self) -> Option<(usize, Fact)> {
         if let Some((type_name, line)) = self.terminate.take() {
-            self.add_link(type_name, b"", line, Vec::new());
+            self.add_link(type_name, b"", line, Arc::default());
         }
-        self.take_fact()
+        let context = std::mem::take(&mut self.context);
+        self.take_fact(context)
     }
 
-    fn take_fact(&mut self) -> Option<(usize, Fact)> {
+    fn take_fact(&mut self, context: Vec<String>) -> Option<(usize, Fact)> {
         let links = std::mem::take(&mut self.links);
         let kind = self.kind_of(&links);
         let is_logged = matches!(kind, ExceptionKind::Printed | ExceptionKind::Ignored) && !self.interleaved;
@@ -259,13 +258,7 @@ impl OpenException {
         let exception = FactKind::Exception(Box::new(Exception { kind, links, interleaved: self.interleaved }));
         Some((
             stream,
-            Fact {
-                context: self.context.clone(),
-                between: self.between,
-                named_rank,
-                depth: self.depth,
-                ..Fact::new(line, exception)
-            },
+            Fact { context, between: self.between, named_rank, depth: self.depth, ..Fact::new(line, exception) },
         ))
     }
 

@@ -49,7 +49,7 @@ impl LineReader<'_> {
             if channel.exception.is_none() {
                 self.open_exception(channel, line, 0);
             }
-            return self.with_open(channel, |open| open.add_frame(frame, body));
+            return self.with_open(channel, |open| open.add_frame(&frame, body));
         }
         if let Some(error) = traceback::parse_error(body).filter(|_| !is_foreign)
             && self.add_error(channel, line, &error, body)
@@ -73,7 +73,9 @@ impl LineReader<'_> {
         (open.lines_since_own, open.depth) = (0, self.streams.depth.count);
         self.restarts.opening.note_trouble(line.message.number);
         let focus = line.message.text.len() - body.len();
-        if let Some((stream, earlier)) = open.add_error(error, line.message.cite(focus, line.stamp)) {
+        if let Some((stream, earlier)) =
+            open.add_error(error, line.message.cite(focus, line.stamp), &mut self.memos.stacks)
+        {
             self.record_exception(stream, earlier);
         }
         true
@@ -185,10 +187,11 @@ impl LineReader<'_> {
         for (index, text) in line.message.lines_before().take(REACH).enumerate() {
             let before = self.prefix(&text, Tags::default());
             // `[rank 2] failed:` has a prefix that the traceback below it lacks.
-            let is_complaint = || matches!(level::tone(self.rules, before.body), Tone::Severe(..));
-            if index == 0 && line.prefix.tags.rank.is_none() && !before.hooked && is_complaint() {
-                let is_error = traceback::parse_error(before.body).is_some_and(|error| error.is_certain);
-                open.named_rank = before.tags.rank.or_else(|| mention::sole_rank(before.body)).filter(|_| !is_error);
+            if index == 0 && line.prefix.tags.rank.is_none() && !before.hooked {
+                let is_error = || traceback::parse_error(before.body).is_some_and(|error| error.is_certain);
+                let is_complaint = || matches!(level::tone(self.rules, before.body), Tone::Severe(..));
+                let named = before.tags.rank.or_else(|| mention::sole_rank(before.body));
+                open.named_rank = named.filter(|_| !is_error() && is_complaint());
             }
             if before.channel != line.prefix.channel {
                 continue;
@@ -233,7 +236,7 @@ impl LineReader<'_> {
             // Without its time: other processes may go on for a while, so only a step count that falls shows a restart.
             self.restarts.note_end(End { line: fact.line.number, stamp: None, stream, kind });
         }
-        self.streams.add_fact(stream, fact, 1);
+        self.streams.add_fact(stream, fact, self.weight);
     }
 }
 

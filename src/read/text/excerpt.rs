@@ -29,10 +29,15 @@ impl Message<'_> {
         Line { number, text: excerpt(&self.text[start..end], focus - start), stamp }
     }
 
+    /// As much of the text before it as is ever looked at.
+    pub fn near(&self) -> &[u8] {
+        const REACH: usize = 4096;
+        &self.before[self.before.len().saturating_sub(REACH)..]
+    }
+
     /// The non-blank lines before it, nearest first, without colour codes.
     pub fn lines_before(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
-        const REACH: usize = 4096;
-        let near = &self.before[self.before.len().saturating_sub(REACH)..];
+        let near = self.near();
         let is_whole = near.len() == self.before.len();
         // A line that the reach cuts into is left out.
         let starts = memchr::memrchr2_iter(b'\n', b'\r', near).map(|end| end + 1).chain(is_whole.then_some(0));
@@ -58,22 +63,31 @@ pub fn excerpt(text: &[u8], focus: usize) -> String {
 
 /// The printable start of a text. The `…` of a cut also tells redaction that a secret may be cut short there.
 pub fn opening(text: &[u8], length: usize) -> String {
+    as_opening(text, length).into_owned()
+}
+
+pub fn as_opening(text: &[u8], length: usize) -> Cow<'_, str> {
     let text = text.trim_ascii_end();
     if text.len() <= length {
-        return printable(text);
+        return as_printable(text);
     }
-    format!("{}…", printable(&text[..length]).trim_end_matches(char::REPLACEMENT_CHARACTER))
+    format!("{}…", as_printable(&text[..length]).trim_end_matches(char::REPLACEMENT_CHARACTER)).into()
 }
 
 /// Control and direction-changing characters become spaces, so that no two words are joined.
 pub fn printable(text: &[u8]) -> String {
+    as_printable(text).into_owned()
+}
+
+pub fn as_printable(text: &[u8]) -> Cow<'_, str> {
     if super::bytes::is_printable_ascii(text)
         && let Ok(plain) = str::from_utf8(text)
     {
-        return plain.to_owned();
+        return Cow::Borrowed(plain);
     }
-    String::from_utf8_lossy(text)
-        .replace(|c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), " ")
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let text = String::from_utf8_lossy(text);
+    if text.contains(is_unsafe) { text.replace(is_unsafe, " ").into() } else { text }
 }
 
 /// Drops escape sequences and NULs. Other stray bytes stay, unlike with a terminal's parser, which
@@ -111,7 +125,10 @@ pub fn without_colour(line: &[u8]) -> Cow<'_, [u8]> {
         };
         match memchr::memchr3(ESCAPE, 0, 0xc2, rest) {
             Some(next) => at = next,
-            None => return Cow::Owned([&plain, rest].concat()),
+            None => {
+                plain.extend_from_slice(rest);
+                return Cow::Owned(plain);
+            }
         }
     }
 }

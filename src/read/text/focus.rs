@@ -3,16 +3,18 @@
 //! A report speaks of a job's start, of its last steps, of its first errors and of the ranks that fell silent. The second
 //! look parses every line there.
 
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::lines::LineReader;
 use super::prefix::Tags;
 use super::scan::Searched;
 use super::streams::OpenStream;
 use crate::read::{Fact, Level, Step};
-use crate::rules::{Form, RuleRole, Tag};
+use crate::rules::{FormList, RuleRole, Tag};
 
 /// How many lines before the first step, and after the last, are parsed.
 const REACH: u64 = 20_000;
@@ -27,7 +29,7 @@ pub struct Focus {
     pub(super) lines: Vec<Range<u64>>,
     pub(super) followed: Vec<Followed>,
     /// The prefixes that were learnt too late for the file's first lines.
-    pub(super) forms: Vec<Form>,
+    pub(super) forms: FormList,
     /// Per stride of a very large file, with the hits counted from the stride's start.
     pub(super) survey: Vec<Searched>,
     looks: u32,
@@ -47,7 +49,8 @@ pub struct Doubt {
     focus: Option<Focus>,
     /// How many more lines the focus asks for.
     cost: u64,
-    has_fault: bool,
+    /// Equal for files whose last faults read alike; `None` without one.
+    fault: Option<u64>,
     has_trouble: bool,
     is_finished: bool,
 }
@@ -145,9 +148,12 @@ impl LineReader<'_> {
         let tagged = |fact: &Fact, tag| fact.matches().any(|(found, _)| self.rules[found.rule].has_tag(tag));
         let is_finding =
             |fact: &Fact| fact.matches().any(|(found, _)| self.rules[found.rule].role == RuleRole::Symptom);
+        let has_onset = self.streams.all.iter().any(|own| onset(&own.steps).is_some());
+        let late = facts().filter(|fact| late_faults.binary_search(&fact.line.number).is_ok());
+        let shapes: BTreeSet<u64> = late.take(NEAR as usize).map(|fact| fact.likeness(self.rules).0).collect();
         let doubt = Doubt {
             cost: wanted.iter().map(|lines| lines.end.min(seen.end()).saturating_sub(lines.start)).sum(),
-            has_fault: !late_faults.is_empty() || self.streams.all.iter().any(|own| onset(&own.steps).is_some()),
+            fault: (!late_faults.is_empty() || has_onset).then(|| FxBuildHasher.hash_one((shapes, has_onset))),
             has_trouble: !late_faults.is_empty() || facts().any(is_finding),
             is_finished: facts().any(|fact| tagged(fact, Tag::Finished)),
             focus: (!wanted.is_empty() || !followed.is_empty() || learnt_late).then(|| Focus {
@@ -203,12 +209,21 @@ fn onset(steps: &[Step]) -> Option<Range<u64>> {
 
 /// The few logs that the report is likely to speak of. Before it says that nothing failed, all, if they are not too many.
 pub fn choose_doubts(mut doubts: Vec<(String, Doubt)>) -> Vec<(String, Focus)> {
+    const OF_ONE_FAULT: usize = 2;
     const AFFORDABLE_LINES: u64 = 400_000;
     doubts.sort_by(|a, b| a.0.cmp(&b.0));
     let troubled = doubts.iter().filter(|(_, doubt)| doubt.has_trouble).count();
-    let is_quiet = doubts.iter().all(|(_, doubt)| !doubt.has_fault && !doubt.is_finished);
+    let is_quiet = doubts.iter().all(|(_, doubt)| doubt.fault.is_none() && !doubt.is_finished);
     let cost: u64 = doubts.iter().map(|(_, doubt)| doubt.cost).sum();
-    let faulty = (0..doubts.len()).filter(|&index| doubts[index].1.has_fault).take(FEW);
+    // A report cites one or two of the ranks that failed alike, so the others leave room for a rank that did not.
+    let mut taken: FxHashMap<u64, usize> = FxHashMap::default();
+    let is_needed = |&index: &usize| {
+        doubts[index]
+            .1
+            .fault
+            .is_some_and(|fault| *taken.entry(fault).and_modify(|count| *count += 1).or_insert(1) <= OF_ONE_FAULT)
+    };
+    let faulty = (0..doubts.len()).filter(is_needed).take(FEW);
     let silent = (0..doubts.len()).filter(|&index| !doubts[index].1.has_trouble && 2 * troubled > doubts.len());
     let mut chosen: FxHashSet<usize> = faulty.chain(silent.take(FEW)).collect();
     if doubts.len() <= FEW || (is_quiet && chosen.is_empty() && cost <= AFFORDABLE_LINES) {

@@ -16,7 +16,7 @@ use super::level::{self, Tone};
 use super::prefix::{Prefix, Tags};
 use super::shape::Shape;
 use super::traceback::HEADER;
-use crate::rules::{Form, RuleSet};
+use crate::rules::{Form, FormList, RuleSet};
 
 const LONGEST_PREFIX: usize = 160;
 const MAX_LEARNT: usize = 8;
@@ -32,17 +32,17 @@ static LINE_START: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a constant")
 });
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Forms<'a> {
     /// These come before the relays that firstfault knows, and the others after them.
-    pub of_site: &'a [Form],
-    pub learnt: &'a [Form],
-    pub built_in: &'a [Form],
+    pub of_site: &'a FormList,
+    pub learnt: &'a FormList,
+    pub built_in: &'a FormList,
 }
 
 #[derive(Clone, Default)]
 pub struct Learner {
-    pub learnt: Vec<Form>,
+    pub learnt: FormList,
     /// The rank in the file's name, or else in the first of PyTorch's own prefixes.
     file_rank: Option<u32>,
     first_line: Vec<u8>,
@@ -83,6 +83,9 @@ impl Learner {
         let Some(line) = lines(first(text, 4 * LONGEST_PREFIX)).next().filter(|_| self.tries < MAX_TRIES) else {
             return false;
         };
+        if !LINE_START.is_match(line.get(1..).unwrap_or_default()) {
+            return false;
+        }
         let prefix = Prefix::parse(&line, Tags::default(), self.forms(rules));
         let found = if prefix.hooked { None } else { LINE_START.find(first(prefix.body, LONGEST_PREFIX)) };
         let Some(found) = found else { return false };
@@ -93,10 +96,24 @@ impl Learner {
         self.tries += 1;
         let mut draft = Draft::of(lead);
         draft.is_constant = contains(&self.first_line, lead);
-        let bodies: Vec<Vec<u8>> = lines(text).take(NEAR_LINES).map(|line| self.body(rules, &line).to_vec()).collect();
+        let has_inner_rank = found.as_bytes().starts_with(b"[rank");
+        // Reading the lines below costs far more than the rest, so first see whether they could settle anything.
+        let can_be_prefix = if found.as_bytes() == HEADER {
+            (prefix.stamp.is_none() || draft.may_name_writer()) && draft.may_stand_before(b"File \"", near(text))
+        } else if has_inner_rank {
+            draft.may_stand_before(b"[rank", near(&text[line.len()..]))
+        } else {
+            draft.has_number()
+        };
+        if !can_be_prefix {
+            return false;
+        }
+        let word = draft.longest_word();
+        let finder = memchr::memmem::Finder::new(&word);
+        let alike = lines(text).take(NEAR_LINES).filter(|line| finder.find(line).is_some());
+        let bodies: Vec<Vec<u8>> = alike.map(|line| self.body(rules, &line).to_vec()).collect();
         let (rests, rows): (Vec<_>, Vec<_>) = bodies.iter().filter_map(|body| draft.peel(body)).unzip();
         let is_frame = |rest: &&[u8]| rest.trim_ascii_start().starts_with(b"File \"");
-        let has_inner_rank = found.as_bytes().starts_with(b"[rank");
         let is_prefix = if found.as_bytes() == HEADER {
             // A logger's header with a time and no writer is followed line by line, as part of the traceback.
             rests.iter().any(is_frame) && (prefix.stamp.is_none() || draft.names_writer(&rows))
@@ -118,8 +135,10 @@ impl Learner {
     }
 
     fn add(&mut self, form: Form) -> bool {
-        let is_new = self.learnt.len() < MAX_LEARNT && !self.learnt.contains(&form);
-        self.learnt.extend(is_new.then_some(form));
+        let is_new = self.learnt.all().len() < MAX_LEARNT && !self.learnt.all().contains(&form);
+        if is_new {
+            self.learnt.push(form);
+        }
         is_new
     }
 
@@ -136,9 +155,9 @@ impl Learner {
         static RANK: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?-u)[ \[(|](?:[Rr]ank|RANK|r)[ =:]?\d+(?:/\d+)? ?[\])|]").expect("a constant")
         });
-        RANK.find_iter(first(text, 1 << 19)).nth(1)?;
+        RANK.find_iter(near(text)).nth(1)?;
         let line_at = |at: usize| lines(&text[memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)..]).next();
-        let models = HEADED.find_iter(first(text, 1 << 19)).take(MODELS).filter_map(|found| line_at(found.start()));
+        let models = HEADED.find_iter(near(text)).take(MODELS).filter_map(|found| line_at(found.start()));
         let mut bodies: Option<Vec<Vec<u8>>> = None;
         models.into_iter().find_map(|model| {
             let prefix = Prefix::parse(&model, Tags::default(), self.forms(rules));
@@ -201,9 +220,13 @@ impl Learner {
     }
 }
 
+/// As much of `text` as is learnt from.
+fn near(text: &[u8]) -> &[u8] {
+    first(text, 1 << 19)
+}
+
 fn lines(text: &[u8]) -> impl Iterator<Item = Cow<'_, [u8]>> {
-    const REACH: usize = 1 << 19;
-    let (text, mut start) = (first(text, REACH), 0);
+    let (text, mut start) = (near(text), 0);
     let ends = memchr::memchr2_iter(b'\n', b'\r', text).chain([text.len()]);
     let lines = ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end]);
     lines.filter(|line| !line.is_empty()).map(without_colour)

@@ -1,10 +1,8 @@
 //! Turns the lines that the scanner picks into facts: prefixes first, then blocks. `record` takes the rest.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::ahead::Ahead;
-use super::blocks::{Channel, Taken};
-use super::bytes::{contains, split_once};
+use super::blocks::{Channels, Taken};
+use super::bytes::{contains, may_hold_clock, split_once};
 use super::excerpt::{Message, opening, without_colour};
 use super::forms::Learner;
 use super::json_line::Record;
@@ -31,16 +29,13 @@ pub struct LineReader<'r> {
     pub(super) streams: Streams,
     pub(super) restarts: Restarts,
     pub(super) message: Option<OpenMessage>,
-    /// The blocks that are open, by the stream that stands for their channel.
-    pub(super) channels: FxHashMap<usize, Channel>,
-    /// The channels whose exception no timed line has followed yet.
-    pub(super) awaiting_time: FxHashSet<usize>,
+    pub(super) channels: Channels,
     /// The days that have passed in a file whose times have no date, and its latest time.
     undated: (i64, i64),
     /// How many more lines are wanted whatever they hold.
     pub(super) wanted: u32,
-    /// The channels whose traceback has not shown its error yet, and how many more lines are wanted for their sake.
-    pub(super) unfinished: (FxHashSet<usize>, u32),
+    /// And how many more while a traceback has not shown its error.
+    pub(super) wanted_for_unfinished: u32,
     /// The latest header of a traceback, and whether a frame has followed it.
     header: Option<(Line, bool)>,
     /// The lines above a file's first timeout may be the last words of the rank that the others waited for.
@@ -49,6 +44,8 @@ pub struct LineReader<'r> {
     pub(super) stack_heading: Option<u32>,
     /// For the line that is about to be read.
     pub(super) ahead: Ahead,
+    /// How many equal lines that one stands for.
+    pub(super) weight: u64,
     pub(super) memos: &'r mut Memos,
 }
 
@@ -73,6 +70,8 @@ pub struct Parsed<'a> {
     pub exception_kind: Option<ExceptionKind>,
     /// As stated outside its text.
     pub level: Level,
+    /// How many equal lines it stands for.
+    pub weight: u64,
 }
 
 impl<'a> Envelope<'a> {
@@ -100,14 +99,14 @@ impl<'r> LineReader<'r> {
         Self {
             rules,
             export,
-            unfinished: Default::default(),
+            wanted_for_unfinished: 0,
             header: None,
             learner: Learner::default(),
             streams: Streams::default(),
             restarts: Restarts::default(),
             message: None,
-            channels: FxHashMap::default(),
-            awaiting_time: FxHashSet::default(),
+            channels: Channels::default(),
+            weight: 1,
             undated: (0, 0),
             wanted: 0,
             has_timeout: false,
@@ -123,7 +122,7 @@ impl<'r> LineReader<'r> {
 
     pub fn read(&mut self, message: Message<'_>) {
         self.wanted = self.wanted.saturating_sub(1);
-        self.unfinished.1 = self.unfinished.1.saturating_sub(1);
+        self.wanted_for_unfinished = self.wanted_for_unfinished.saturating_sub(1);
         let text = without_colour(message.text);
         let message = Message { text: &text, ..message };
         self.watch_for_traceback(&message);
@@ -135,7 +134,12 @@ impl<'r> LineReader<'r> {
 
     /// Whether the next line is wanted whatever it holds.
     pub fn is_attentive(&self) -> bool {
-        self.wanted > 0 || (self.unfinished.1 > 0 && !self.unfinished.0.is_empty())
+        self.wanted > 0 || (self.wanted_for_unfinished > 0 && self.channels.has_unfinished())
+    }
+
+    /// The stream that stands for a line's channel.
+    pub(super) fn channel_of(&mut self, line: &Parsed<'_>) -> usize {
+        if line.prefix.channel == line.prefix.tags { line.stream } else { self.streams.index(line.prefix.channel) }
     }
 
     /// Notes a traceback in any wrapping, even one that is not understood.
@@ -143,10 +147,12 @@ impl<'r> LineReader<'r> {
         if let Some(at) = super::bytes::find(message.text, traceback::HEADER) {
             self.header = Some((message.cite(at, None), false));
         }
-        if let Some((_, has_frame)) =
-            self.header.as_mut().filter(|(header, _)| message.number < header.number + IN_TRACEBACK)
+        if let Some((_, has_frame)) = self
+            .header
+            .as_mut()
+            .filter(|(header, has_frame)| !has_frame && message.number < header.number + IN_TRACEBACK)
         {
-            *has_frame |= contains(message.text, b"\", line ");
+            *has_frame = contains(message.text, b"\", line ");
         }
     }
 
@@ -156,7 +162,7 @@ impl<'r> LineReader<'r> {
         let line =
             self.parse(Message { text: &text, ..message }, self.prefix(&text, Tags::default()), Envelope::default());
         let matches = self.rules.matches(&text, Setting::Plain);
-        self.record_plain(&line, matches, weight);
+        self.record_plain(&Parsed { weight, ..line }, matches);
     }
 
     fn read_glued<'a>(&mut self, mut message: Message<'a>, mut envelope: Envelope<'a>) {
@@ -230,6 +236,7 @@ impl<'r> LineReader<'r> {
             stamp,
             stream: self.streams.index(prefix.tags),
             exception_kind: envelope.exception_kind,
+            weight: self.weight,
             level: if prefix.level >= Level::Error { prefix.level } else { envelope.level },
         }
     }
@@ -250,8 +257,8 @@ impl<'r> LineReader<'r> {
             return;
         }
         let line = self.parse(message, prefix, envelope);
-        if let Some(stamp) = line.stamp.filter(|_| !self.awaiting_time.is_empty()) {
-            self.note_time(stamp);
+        if let Some(stamp) = line.stamp {
+            self.channels.note_time(stamp);
         }
         if !line.prefix.partial || !self.hold_partial(&line) {
             self.read_whole(&line);
@@ -265,18 +272,22 @@ impl<'r> LineReader<'r> {
         match self.read_block_line(line) {
             // Each of the other processes may print a line or two before this one prints its next.
             Taken::Whole => self.wanted = AFTER_BLOCK + 2 * self.streams.all.len() as u32,
-            Taken::Except(matches) => self.record_plain(line, matches, 1),
+            Taken::Except(matches) => self.record_plain(line, matches),
             Taken::No => {
                 let work_out = |text: &[u8]| self.rules.matches(text, Setting::Plain);
                 let matches = self.ahead.matches.or(line.message.text, |text| self.memos.matches.get(text, work_out));
-                self.record_plain(line, matches, 1);
+                self.record_plain(line, matches);
             }
         }
     }
 
     /// The nearest earlier time. The scanner may have passed it by, so for what matters it is looked up.
     pub(super) fn stamp_before(&self, line: &Parsed<'_>, look_back: bool) -> Option<Stamp> {
-        let near = line.message.lines_before().take(if look_back { 12 } else { 0 });
+        const LINES: usize = 12;
+        if !look_back || !may_hold_clock(line.message.near()) {
+            return self.streams.last_stamp();
+        }
+        let near = line.message.lines_before().take(LINES).filter(|text| may_hold_clock(text));
         let mut stamps = near.filter_map(|text| self.prefix(&text, Tags::default()).any_stamp());
         stamps.find(|stamp| stamp.has_date()).or(self.streams.last_stamp())
     }

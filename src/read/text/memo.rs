@@ -8,6 +8,7 @@ use rustc_hash::FxBuildHasher;
 use super::ahead::Matches;
 use super::level::Tone;
 use super::shape::Shape;
+use super::stacks::KnownStacks;
 use crate::read::Step;
 
 /// Enough for one rank's start-up and tracebacks, so that the next rank finds them.
@@ -19,13 +20,14 @@ const LONGEST: usize = 512;
 #[derive(Default)]
 pub struct MemoPool(Mutex<Vec<Memos>>);
 
-/// One for each question that needs nothing but the line.
+/// One for each question that needs nothing but a text.
 #[derive(Default)]
 pub(super) struct Memos {
     pub matches: Memo<Matches>,
     pub step: Memo<Option<Step>>,
     pub tone: Memo<Tone>,
     pub shape: Memo<Shape>,
+    pub stacks: KnownStacks,
 }
 
 /// The results of one function of a text, in a table of fixed size.

@@ -4,7 +4,7 @@ use super::bytes::{contains, find, first, pid, rank, split_once, take_while};
 use super::excerpt::printable;
 use super::forms::Forms;
 use crate::read::{Label, Level, Stamp};
-use crate::rules::{Field, Form};
+use crate::rules::{Field, Form, FormList};
 
 /// How far into a message its header may reach.
 pub const HEADER: usize = 64;
@@ -106,7 +106,9 @@ impl<'a> Prefix<'a> {
     }
 
     /// No form is peeled twice in a row, since `{name} ` would take a line apart word by word.
-    fn in_any_form<'f>(&mut self, forms: &'f [Form], last: &mut Option<&'f Form>) -> Option<&'a [u8]> {
+    #[inline]
+    fn in_any_form<'f>(&mut self, forms: &'f FormList, last: &mut Option<&'f Form>) -> Option<&'a [u8]> {
+        let forms = forms.for_line(self.body);
         // Behind a writer's rank, another is part of the message: `[rank3]: [Rank 1] Watchdog…`.
         if forms.is_empty() || self.tags.rank.is_some() {
             return None;
@@ -117,6 +119,7 @@ impl<'a> Prefix<'a> {
         Some(rest)
     }
 
+    #[inline(never)]
     fn in_form(&mut self, form: &Form) -> Option<&'a [u8]> {
         let number = |digits| super::bytes::decimal(digits);
         let (body, mut name_start) = (self.body, None);
@@ -272,7 +275,15 @@ fn after_colon(text: &[u8]) -> Option<&[u8]> {
 
 #[inline]
 pub fn is_host_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_')
+    const TABLE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_');
+            byte += 1;
+        }
+        table
+    };
+    TABLE[usize::from(byte)]
 }
 
 /// Cluster hosts are numbered. So are many settings and counters, which begin in familiar ways.
@@ -312,7 +323,8 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> String {
-        let forms = Forms { built_in: &super::super::tests::RULES.prefixes, ..Forms::default() };
+        let learner = super::super::forms::Learner::default();
+        let forms = learner.forms(&super::super::tests::RULES);
         let prefix = Prefix::parse(line.as_bytes(), Tags::default(), forms);
         let Label { task, local_rank, name, rank, host, pid, kernel, .. } = prefix.tags.to_label();
         let numbers = [("task", task), ("local", local_rank), ("rank", rank), ("pid", pid)];

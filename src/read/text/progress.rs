@@ -134,13 +134,12 @@ impl Fields {
     }
 
     fn read(&mut self, previous: &[u8], word: &[u8], after: &[u8]) {
-        let lowered;
-        let key = if word.iter().any(u8::is_ascii_uppercase) {
-            lowered = word.to_ascii_lowercase();
-            &lowered
-        } else {
-            word
-        };
+        /// Of a longer key only the ending counts, as in `value_function_clipped_loss`.
+        const LONGEST_KEY: usize = 24;
+        let mut lowered = [0; LONGEST_KEY];
+        let word = &word[word.len().saturating_sub(LONGEST_KEY)..];
+        lowered.iter_mut().zip(word).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+        let key = &lowered[..word.len()];
         let follows = |words: &[&[u8]]| words.iter().any(|word| previous.eq_ignore_ascii_case(word));
         let step = &mut self.step;
         match key {

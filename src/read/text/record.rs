@@ -14,7 +14,7 @@ use crate::rules::{Match, RuleRole, Tag};
 const AFTER_CAUSE: u32 = 8;
 
 impl LineReader<'_> {
-    pub(super) fn record_plain(&mut self, line: &Parsed<'_>, matches: Matches, weight: u64) {
+    pub(super) fn record_plain(&mut self, line: &Parsed<'_>, matches: Matches) {
         let (mut is_known, mut table) = (false, None);
         for (found, span) in matches {
             let rule = &self.rules[found.rule];
@@ -28,7 +28,7 @@ impl LineReader<'_> {
                 continue;
             }
             if rule.has_tag(Tag::NcclCall) {
-                self.streams.all[line.stream].calls.record(line.message.text, line.message.number);
+                self.streams.all[line.stream].calls.record(line.message.text, line.message.number, line.weight);
             }
             if rule.has_tag(Tag::Block) {
                 self.wanted = AFTER_BLOCK;
@@ -42,7 +42,7 @@ impl LineReader<'_> {
             if is_marker || is_quoted() {
                 continue;
             }
-            self.record_event(line, found, span.start, weight);
+            self.record_event(line, found, span.start);
         }
         self.read_table_line(line, table);
         let step = self.ahead.step.or(line.prefix.body, |body| self.memos.step.get(body, progress::parse));
@@ -107,7 +107,7 @@ impl LineReader<'_> {
         stream.closing.note(self.rules, line, shape, is_step);
     }
 
-    fn record_event(&mut self, line: &Parsed<'_>, found: Match, focus: usize, weight: u64) {
+    fn record_event(&mut self, line: &Parsed<'_>, found: Match, focus: usize) {
         let rule = &self.rules[found.rule];
         let Some(found) = self.gather_fields(line, found) else { return };
         let written = found.get("time").and_then(|time| Stamp::find(time.as_bytes(), time.len()));
@@ -159,7 +159,7 @@ impl LineReader<'_> {
             self.close_blocks();
             self.streams.forget_folds();
         }
-        self.streams.add_fact(line.stream, fact, weight);
+        self.streams.add_fact(line.stream, fact, line.weight);
     }
 
     pub(super) fn record_step(&mut self, line: &Parsed<'_>, step: Step) {

@@ -84,7 +84,7 @@ impl Repeats {
         let treatment = kind.treatment;
         match treatment {
             Treatment::NcclCall => {
-                reader.streams.all[stream].calls.record(text, number);
+                reader.streams.all[stream].calls.record(text, number, 1);
                 Counted::AsCall { stream }
             }
             Treatment::Count | Treatment::CountInRuns if kind.skip(reader, text, number) => Counted::Yes,

@@ -9,10 +9,12 @@ use rayon::prelude::*;
 
 use super::ahead::Ahead;
 use super::bytes::{count_lines, take_while};
+use super::echoes::Echoes;
 use super::excerpt::Message;
 use super::focus::{Doubt, Focus, Unbroken};
 use super::lines::LineReader;
 use super::memo::Memos;
+use super::prefix::Tags;
 use super::repeats::{Counted, Repeats};
 use super::sampler::StepSampler;
 use super::stride::{LOOK_BACK, STRIDE, Stride};
@@ -38,6 +40,7 @@ pub struct Scanner<'r> {
     plan: Plan,
     reader: LineReader<'r>,
     repeats: Repeats,
+    echoes: Echoes,
     /// Where the next stride starts, and the number of the line there.
     stride: (u64, u64),
     /// Everything before this offset has been parsed or passed over.
@@ -95,6 +98,7 @@ impl<'r> Scanner<'r> {
             plan,
             reader,
             repeats: Repeats::default(),
+            echoes: Echoes::default(),
             stride: (0, 1),
             cursor: 0,
             focus,
@@ -220,7 +224,7 @@ impl<'r> Scanner<'r> {
         self.sampler = progress.sampler;
         let mut sample = progress.at.map(|at| start + at);
         let numbers = first_number..first_number + newlines + 1;
-        let head = if self.focus.wants(&numbers) { head.max(end) } else { head };
+        let (file_head, head) = (head, if self.focus.wants(&numbers) { head.max(end) } else { head });
         let mut followed = &self.followed(&stride, &numbers)[..];
         loop {
             let next = self.cursor.saturating_sub(window.offset) as usize;
@@ -252,7 +256,15 @@ impl<'r> Scanner<'r> {
                 self.learnt_late |= self.reader.learner.study_line(self.rules, &window.bytes[line.start..]);
             }
             let line_end = match counted {
-                Counted::No => self.parse(&stride, line, number, &paste),
+                // Ranks that fail together print equal lines too, and there each line counts.
+                Counted::No if line.start < file_head || self.reader.channels.has_unfinished() => {
+                    self.parse(&stride, line, number, &paste)
+                }
+                Counted::No => {
+                    let others = [sample, followed.first().copied(), hits.first().map(|hit| hit.start)];
+                    let next_wanted = others.into_iter().flatten().min().unwrap_or(end);
+                    self.parse_with_echoes(&stride, line, number, [end.min(tail), next_wanted])
+                }
                 Counted::AsCall { stream } if on_line.len() == 1 => {
                     self.count_calls(&mut stride, line, &mut hits, stream, sample.unwrap_or(tail).min(tail))
                 }
@@ -293,11 +305,32 @@ impl<'r> Scanner<'r> {
             && later.first().is_none_or(|next| next.start > hit.start + length)
         {
             number += 1;
-            calls.record(&bytes[end + 1..hit.start + length], number);
+            calls.record(&bytes[end + 1..hit.start + length], number, 1);
             (end, *hits) = (hit.start + length, &hits[1..]);
         }
         stride.counted = (end, number);
         end
+    }
+
+    /// Parses a line, and lets it stand for the lines like it that follow. Returns where they end. Equal lines reach to
+    /// `limit` at most, and redraws not past `next_wanted`.
+    fn parse_with_echoes(
+        &mut self,
+        stride: &Stride<'_>,
+        line: std::ops::Range<usize>,
+        number: u64,
+        [limit, next_wanted]: [usize; 2],
+    ) -> usize {
+        let is_redrawn = stride.bytes.get(line.end) == Some(&b'\r') && next_wanted > line.end;
+        let limit = if is_redrawn { limit.min(next_wanted) } else { limit };
+        let echoes = self.echoes.after(&stride.bytes[..limit], line.clone(), is_redrawn);
+        // The digits of a label tell ranks apart.
+        let is_labelled = || self.reader.prefix(&stride.bytes[line.clone()], Tags::default()).tags != Tags::default();
+        let echoes = if echoes > 0 && is_redrawn && is_labelled() { 0 } else { echoes };
+        self.reader.weight = 1 + echoes as u64;
+        let end = self.parse(stride, line.clone(), number, &Paste::default());
+        self.reader.weight = 1;
+        end + echoes * (line.len() + 1)
     }
 
     /// Parses a line, or the lines that it was wrapped over. Returns where they end.

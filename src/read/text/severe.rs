@@ -45,10 +45,10 @@ impl LineReader<'_> {
         if line.stamp.is_none() {
             fact.between.0 = self.stamp_before(line, level >= Level::Error);
         }
-        let place = self.streams.add_severe(line.stream, fact, Shape::of(text).words);
+        let place = self.streams.add_severe(line.stream, fact, Shape::of(text).words, line.weight);
         let is_banner = level == Level::Fatal && line.prefix.stamp.is_none();
         self.message = Some(OpenMessage {
-            channel: self.streams.index(line.prefix.channel),
+            channel: self.channel_of(line),
             fact: place.map(|place| (line.stream, place)),
             last_line: line.message.number,
             promised: if is_banner { BANNER_LINES } else { u32::from(announces_more(text)) },
@@ -67,7 +67,7 @@ impl LineReader<'_> {
                 level: Level::Mild,
                 ..Fact::new(line.message.cite(line.body_start() + focus, line.stamp), severe)
             };
-            self.streams.add_severe(line.stream, fact, Shape::of(line.prefix.text()).words);
+            self.streams.add_severe(line.stream, fact, Shape::of(line.prefix.text()).words, line.weight);
         }
     }
 
@@ -78,10 +78,7 @@ impl LineReader<'_> {
         let Some(mut open) = self.message.take() else { return false };
         let body = line.prefix.body;
         let is_near = line.message.number <= open.last_line + NEAR && line.prefix.stamp.is_none();
-        if !is_near
-            || (open.promised == 0 && indent(body) == 0)
-            || self.streams.index(line.prefix.channel) != open.channel
-        {
+        if !is_near || (open.promised == 0 && indent(body) == 0) || self.channel_of(line) != open.channel {
             return false;
         }
         if let Some(place) = open.fact.filter(|_| body.iter().any(u8::is_ascii_alphabetic)) {

@@ -76,7 +76,7 @@ impl OpenDump {
     /// Takes the line if it is part of the dump.
     pub fn take(&mut self, message: &Message<'_>, body: &[u8]) -> bool {
         const MAX_FRAMES: usize = 256;
-        let Some(frame) = parse_frame(body).or_else(|| py_spy_frame(body)) else {
+        let Some(frame) = parse_frame(body).map(|frame| frame.to_frame()).or_else(|| py_spy_frame(body)) else {
             // py-spy indents the locals that it prints.
             let is_note =
                 body.starts_with(b"Python v") || body.starts_with(b"        ") || contains(body, b"<no Python frame>");

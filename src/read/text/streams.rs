@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHasher};
 
 use super::calls::CallLog;
 use super::closing::{Closing, Depth};
-use super::excerpt::excerpt;
+use super::excerpt::{as_printable, excerpt};
 use super::prefix::Tags;
 use super::tables::Tables;
 use crate::read::{Fact, FactKind, Label, Level, Line, Severe, Stamp, Step};
@@ -45,6 +45,8 @@ pub struct Streams {
     pub all: Vec<OpenStream>,
     /// By a hash of the tags, since most lookups have no owned label to compare with.
     by_tags: FxHashMap<u64, usize>,
+    /// The latest line's stream, which the next line mostly shares.
+    latest: usize,
     folds: FxHashMap<(usize, u64), usize>,
     /// Facts that wait for the next time in the file.
     untimed: Vec<(usize, usize)>,
@@ -89,9 +91,16 @@ pub struct Folded {
 
 impl Streams {
     pub fn index(&mut self, tags: Tags<'_>) -> usize {
+        if !self.all.get(self.latest).is_some_and(|stream| stream.is_labelled(&tags)) {
+            self.latest = self.look_up(tags);
+        }
+        self.latest
+    }
+
+    fn look_up(&mut self, tags: Tags<'_>) -> usize {
         let mut key = FxBuildHasher.hash_one(tags);
         while let Some(&index) = self.by_tags.get(&key) {
-            if self.all[index].is_labelled(tags) {
+            if self.all[index].is_labelled(&tags) {
                 return index;
             }
             key = key.wrapping_add(1);
@@ -137,13 +146,13 @@ impl Streams {
 
     /// Gives the message's place among its stream's facts, unless it repeats an earlier one. Only those near a stream's
     /// end can matter, so once there are many, each new one replaces one that work followed or else the mildest.
-    pub fn add_severe(&mut self, index: usize, mut fact: Fact, shape: u64) -> Option<usize> {
+    pub fn add_severe(&mut self, index: usize, mut fact: Fact, shape: u64, weight: u64) -> Option<usize> {
         const MAX_SEVERE: usize = 24;
         fact.depth = self.depth.count;
         let stream = &mut self.all[index];
         if self.folds.contains_key(&(index, shape)) || stream.severe.len() < MAX_SEVERE {
             let place = stream.facts.len();
-            self.add_folded((index, shape), fact, 1);
+            self.add_folded((index, shape), fact, weight);
             let stream = &mut self.all[index];
             return (stream.facts.len() > place).then(|| {
                 stream.severe.push((place, shape));
@@ -163,7 +172,8 @@ impl Streams {
         let place = *place;
         self.folds.remove(&(index, std::mem::replace(key, shape)));
         self.folds.insert((index, shape), place);
-        let dropped = std::mem::replace(&mut stream.facts[place], Folded { first: fact, last: None, count: 1 }).first;
+        let dropped =
+            std::mem::replace(&mut stream.facts[place], Folded { first: fact, last: None, count: weight }).first;
         if dropped.level >= Level::Error
             && dropped.line.number > worked_until
             && dropped.depth + MAX_SEVERE as u64 > self.depth.count
@@ -190,8 +200,13 @@ impl Streams {
             let folded = &mut stream.facts[position];
             folded.count += weight;
             if folded.last.as_ref().is_none_or(|last| last.line.number <= fact.line.number) {
-                folded.last = Some(Box::new(fact));
-                self.untimed.extend(waits.then_some((index, position)));
+                match &mut folded.last {
+                    Some(last) => **last = fact,
+                    none => *none = Some(Box::new(fact)),
+                }
+                if waits && self.untimed.last() != Some(&(index, position)) {
+                    self.untimed.push((index, position));
+                }
             }
             return;
         }
@@ -246,10 +261,11 @@ impl Streams {
 }
 
 impl OpenStream {
-    fn is_labelled(&self, tags: Tags<'_>) -> bool {
+    #[inline]
+    fn is_labelled(&self, tags: &Tags<'_>) -> bool {
         let Label { task, local_rank, name, rank, host, likely_host, pid, kernel } = &self.label;
         let same = |kept: &Option<String>, raw: Option<&[u8]>| match (kept, raw) {
-            (Some(kept), Some(raw)) => kept.as_bytes() == raw || *kept == super::excerpt::printable(raw),
+            (Some(kept), Some(raw)) => kept.as_bytes() == raw || *kept == as_printable(raw),
             (kept, raw) => kept.is_none() && raw.is_none(),
         };
         (*task, *local_rank, *rank, *pid, *kernel) == (tags.task, tags.local_rank, tags.rank, tags.pid, tags.kernel)
@@ -296,7 +312,7 @@ pub fn fold_key(fact: &Fact) -> u64 {
             (exception.kind as u8).hash(&mut hasher);
             for link in &exception.links {
                 // The frames of mixed tracebacks are not reliably their own.
-                (&link.type_name, if exception.interleaved { &[][..] } else { &link.frames }).hash(&mut hasher);
+                (&link.type_name, if exception.interleaved { &[][..] } else { &*link.frames }).hash(&mut hasher);
                 link.message.bytes().filter(|byte| !byte.is_ascii_digit()).for_each(|byte| hasher.write_u8(byte));
             }
         }

@@ -1,7 +1,9 @@
 //! The grammar of Python tracebacks and C++ `terminate` blocks, one line at a time.
 
+use std::borrow::Cow;
+
 use super::bytes::{contains, find, first, number, split_once, take_while};
-use super::excerpt::{opening, printable};
+use super::excerpt::{as_opening, as_printable};
 use crate::Frame;
 
 pub const HEADER: &[u8] = b"Traceback (most recent call last)";
@@ -15,9 +17,30 @@ pub fn undecorated(body: &[u8]) -> &[u8] {
     }
 }
 
-/// `File "train.py", line 3, in main`, faulthandler's form without the comma, or Rich's `│ train.py:3 in main │`.
-pub fn parse_frame(body: &[u8]) -> Option<Frame> {
+pub struct FrameLine<'a> {
+    file: &'a [u8],
+    pub line: u32,
+    function: &'a [u8],
+}
+
+impl FrameLine<'_> {
     const MAX_NAME: usize = 300;
+
+    pub fn file(&self) -> Cow<'_, str> {
+        as_printable(first(self.file, Self::MAX_NAME))
+    }
+
+    pub fn function(&self) -> Cow<'_, str> {
+        as_printable(first(self.function, Self::MAX_NAME))
+    }
+
+    pub fn to_frame(&self) -> Frame {
+        Frame { file: self.file().into(), line: self.line, function: self.function().into(), code: String::new() }
+    }
+}
+
+/// `File "train.py", line 3, in main`, faulthandler's form without the comma, or Rich's `│ train.py:3 in main │`.
+pub fn parse_frame(body: &[u8]) -> Option<FrameLine<'_>> {
     let (file, line, rest) = if let Some(boxed) = body.trim_ascii_start().strip_prefix("│ ".as_bytes()) {
         let (place, rest) = take_while(boxed, |byte| byte != b' ');
         let colon = memchr::memrchr(b':', place).filter(|_| rest.starts_with(b" in "))?;
@@ -29,26 +52,21 @@ pub fn parse_frame(body: &[u8]) -> Option<Frame> {
     };
     let function = split_once(first(rest, 6), b"in ")
         .map_or(&[][..], |(lead, _)| take_while(&rest[lead.len() + 3..], |byte| byte > b' ').0);
-    Some(Frame {
-        file: printable(first(file, MAX_NAME)),
-        line: line.try_into().unwrap_or(0),
-        function: printable(first(function, MAX_NAME)),
-        code: String::new(),
-    })
+    Some(FrameLine { file, line: line.try_into().unwrap_or(0), function })
 }
 
 /// The source line under a frame, unless the line only underlines one.
-pub fn source_line(body: &[u8]) -> Option<String> {
+pub fn source_line(body: &[u8]) -> Option<Cow<'_, str>> {
     const MAX_CODE: usize = 200;
     let code = body.trim_ascii();
     let code = match code.strip_prefix("│".as_bytes()) {
         Some(boxed) => {
             let (_, code) = number(split_once(boxed, "❱".as_bytes())?.1.trim_ascii_start())?;
-            return Some(opening(code, MAX_CODE).replace('│', " ").trim().to_owned());
+            return Some(as_opening(code, MAX_CODE).replace('│', " ").trim().to_owned().into());
         }
         None => code,
     };
-    code.iter().any(u8::is_ascii_alphanumeric).then(|| opening(code, MAX_CODE))
+    code.iter().any(u8::is_ascii_alphanumeric).then(|| as_opening(code, MAX_CODE))
 }
 
 pub struct ErrorLine<'a> {

@@ -84,24 +84,13 @@ impl<const WORD: usize, const STEP: usize, const SLOTS: usize> LongLiterals<WORD
         hits: &mut Vec<Hit>,
         meanwhile: impl Fn(usize, &[u8], &mut Vec<Hit>),
     ) {
-        let mut padded = [0; BATCH * size_of::<u64>() + OVERLAP];
-        for start in (0..bytes.len()).step_by(BATCH * STEP) {
-            let rest = &bytes[start..];
-            let batch = match rest.get(..Self::SPAN) {
-                Some(whole) => whole,
-                None => {
-                    padded[rest.len()..Self::SPAN].fill(0);
-                    padded[..rest.len()].copy_from_slice(rest);
-                    &padded[..Self::SPAN]
-                }
-            };
+        let mut start = 0;
+        while let Some(batch) = bytes.get(start..start + Self::SPAN) {
             let (hashes, tags) = Self::hashes_and_tags(batch);
             // Loading the hashes back is several times faster than picking them out of vector registers.
             let hashes = std::hint::black_box(&hashes);
             let mut found = [0; BATCH];
-            // A line is much shorter than a batch of words that lie eight bytes apart.
-            let blocks = if rest.len() >= Self::SPAN { STEP } else { rest.len().div_ceil(BATCH).min(STEP) };
-            for block in 0..blocks {
+            for block in 0..STEP {
                 for word in block * (BATCH / STEP)..(block + 1) * (BATCH / STEP) {
                     found[word] = self.table[Self::slot(hashes[word])];
                 }
@@ -112,6 +101,28 @@ impl<const WORD: usize, const STEP: usize, const SLOTS: usize> LongLiterals<WORD
             for index in ones(suspects.to_bitmask()) {
                 self.verify(bytes, start + index * STEP, hits);
             }
+            start += BATCH * STEP;
+        }
+        // Most single lines are all rest, and far shorter than a batch.
+        let mut at = start;
+        while let Some(word) = bytes.get(at..).and_then(<[u8]>::first_chunk::<WORD>) {
+            let hash = hash(value(word));
+            let found = self.table[Self::slot(hash)];
+            if found == tag(hash) || found == ANY_TAG {
+                self.verify(bytes, at, hits);
+            }
+            at += STEP;
+        }
+        while let Some(block) = bytes.get(start..start + BATCH + OVERLAP) {
+            meanwhile(start, block, hits);
+            start += BATCH;
+        }
+        let mut padded = [0; 2 * BATCH + OVERLAP];
+        let rest = &bytes[start..];
+        padded[..rest.len()].copy_from_slice(rest);
+        meanwhile(start, &padded[..BATCH + OVERLAP], hits);
+        if rest.len() > BATCH {
+            meanwhile(start + BATCH, &padded[BATCH..], hits);
         }
     }
 

@@ -30,6 +30,7 @@ pub struct Literals<const WORD: usize, const STEP: usize, const SLOTS: usize> {
     rules: Vec<Vec<RuleId>>,
     long: LongLiterals<WORD, STEP, SLOTS>,
     short: ShortLiterals,
+    level: Level,
 }
 
 impl<const WORD: usize, const STEP: usize, const SLOTS: usize> Literals<WORD, STEP, SLOTS> {
@@ -49,7 +50,7 @@ impl<const WORD: usize, const STEP: usize, const SLOTS: usize> Literals<WORD, ST
             });
             rules[index].push(rule);
         }
-        Self { rules, long: LongLiterals::new(&long), short: ShortLiterals::new(short) }
+        Self { rules, long: LongLiterals::new(&long), short: ShortLiterals::new(short), level: Level::new() }
     }
 
     /// The rules that a hit's line may match.
@@ -59,14 +60,14 @@ impl<const WORD: usize, const STEP: usize, const SLOTS: usize> Literals<WORD, ST
 
     /// Adds every occurrence of a literal to `hits`, in no particular order.
     pub fn scan(&self, bytes: &[u8], hits: &mut Vec<Hit>) {
-        self.scan_at(Level::new(), bytes, hits);
+        self.scan_at(self.level, bytes, hits);
     }
 
     /// Adds the rules that have a literal in `line`, perhaps more than once.
     pub(super) fn find_rules(&self, line: &[u8], rules: &mut Vec<RuleId>) {
         let mut hits = Vec::new();
         self.scan(line, &mut hits);
-        rules.extend(hits.into_iter().flat_map(|hit| self.rules(hit)));
+        hits.into_iter().for_each(|hit| rules.extend_from_slice(self.rules(hit)));
     }
 
     /// Each of those rules once, in order.
