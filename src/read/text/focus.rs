@@ -234,3 +234,21 @@ pub fn choose_doubts(mut doubts: Vec<(String, Doubt)>) -> Vec<(String, Focus)> {
     let doubts = doubts.into_iter().enumerate().filter(|(index, _)| chosen.contains(index));
     doubts.filter_map(|(_, (name, doubt))| Some((name, doubt.focus?))).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_failed_alike_leave_the_second_look_to_one_that_did_not() {
+        let doubt = |rank: u64| Doubt {
+            focus: Some(Focus::default()),
+            cost: 1,
+            fault: Some(u64::from(rank == 42)),
+            has_trouble: true,
+            is_finished: false,
+        };
+        let chosen = choose_doubts((10..50).map(|rank| (rank.to_string(), doubt(rank))).collect());
+        assert_eq!(Vec::from_iter(chosen.into_iter().map(|(name, _)| name)), ["10", "11", "42"]);
+    }
+}

@@ -293,7 +293,7 @@ impl<'r> LineReader<'r> {
     }
 
     pub fn finish(mut self, tail_start: u64) -> (Log, Vec<String>) {
-        let starts = self.restarts.finish(&self.streams.all);
+        let starts = self.restarts.finish(&self.streams.all, self.streams.depth.count);
         if starts.len() >= MAX_RUNS {
             self.streams.reach_limit(format!("more than {MAX_RUNS} restarts; the later runs were not told apart"));
         }

@@ -72,7 +72,7 @@ impl LineReader<'_> {
             (_, tone) => tone,
         };
         let is_grave = matches!(tone, Tone::Severe(Level::Error | Level::Fatal, _));
-        if !is_grave && !is_step && self.continue_message(line) {
+        if !is_step && self.continue_message(line, is_grave) {
             return false;
         }
         match tone {

@@ -32,6 +32,8 @@ pub struct Restarts {
     /// Hashes of this run's start-up lines.
     announced: FxHashSet<u64>,
     has_launcher: bool,
+    /// The first line of the latest run, and the file's depth there, if a line without a time announced it.
+    untimed_start: Option<(u64, u64)>,
 }
 
 /// A line at which a process or the job ended.
@@ -118,7 +120,9 @@ impl Restarts {
         let ended =
             self.last_trouble.filter(|&trouble| is_start && trouble < fact.line.number && self.starts.len() < MAX_RUNS);
         if ended.is_some() {
-            self.starts.push(self.first_start_since_trouble.unwrap_or(fact.line.number));
+            let start = self.first_start_since_trouble.unwrap_or(fact.line.number);
+            self.starts.push(start);
+            self.untimed_start = fact.line.stamp.is_none().then_some((start, fact.depth));
             self.last_trouble = None;
             self.announced.clear();
         }
@@ -130,8 +134,9 @@ impl Restarts {
         ended.is_some()
     }
 
-    /// The first line of each run but the first, in order.
-    pub fn finish(mut self, streams: &[OpenStream]) -> Vec<u64> {
+    /// The first line of each run but the first, in order. `depth` is the file's at its end.
+    pub fn finish(mut self, streams: &[OpenStream], depth: u64) -> Vec<u64> {
+        self.drop_flushed_start(streams, depth);
         if !self.ends.is_empty() {
             self.ends.sort_by_key(|end| end.line);
             self.find_last_restart(streams);
@@ -141,6 +146,20 @@ impl Restarts {
         self.starts.sort_unstable();
         self.starts.dedup();
         self.starts
+    }
+
+    /// What a launcher prints to a buffered stdout comes out as it exits, so `Setting OMP_NUM_THREADS…` can stand below
+    /// its own traceback. Then the file ends, with nothing that a new run would print.
+    fn drop_flushed_start(&mut self, streams: &[OpenStream], depth: u64) {
+        const FLUSHED_LINES: u64 = 2;
+        let Some((start, depth_at_start)) = self.untimed_start else { return };
+        let has_run = |stream: &OpenStream| {
+            stream.steps.last().is_some_and(|step| step.line > start)
+                || stream.span.is_some_and(|[_, (line, _)]| line > start)
+        };
+        if depth - depth_at_start <= FLUSHED_LINES && self.last_trouble.is_none() && !streams.iter().any(has_run) {
+            self.starts.retain(|&other| other != start);
+        }
     }
 
     /// A launcher that names a failure and never gives up has restarted its workers, if any progress follows.

@@ -27,6 +27,8 @@ pub struct OpenMessage {
     last_line: u64,
     /// How many more lines belong to it even if they are not indented.
     promised: u32,
+    /// Whether it is only a ruled title so far, which leaves the error to the next line.
+    is_title: bool,
 }
 
 impl LineReader<'_> {
@@ -46,12 +48,14 @@ impl LineReader<'_> {
             fact.between.0 = self.stamp_before(line, level >= Level::Error);
         }
         let place = self.streams.add_severe(line.stream, fact, Shape::of(text).words, line.weight);
+        let is_title = is_ruled_title(text);
         let is_banner = level == Level::Fatal && line.prefix.stamp.is_none();
         self.message = Some(OpenMessage {
             channel: self.channel_of(line),
             fact: place.map(|place| (line.stream, place)),
             last_line: line.message.number,
-            promised: if is_banner { BANNER_LINES } else { u32::from(announces_more(text)) },
+            promised: if is_banner { BANNER_LINES } else { u32::from(announces_more(text) || is_title) },
+            is_title,
         });
     }
 
@@ -71,11 +75,12 @@ impl LineReader<'_> {
         }
     }
 
-    /// Takes the line if it goes on with the severe message just above it.
-    pub(super) fn continue_message(&mut self, line: &Parsed<'_>) -> bool {
+    /// Takes the line if it goes on with the severe message just above it. A grave line is a message of its own,
+    /// unless it stands under a title.
+    pub(super) fn continue_message(&mut self, line: &Parsed<'_>, is_grave: bool) -> bool {
         /// Banners have blank lines in them.
         const NEAR: u64 = 3;
-        let Some(mut open) = self.message.take() else { return false };
+        let Some(mut open) = self.message.take_if(|open| !is_grave || open.is_title) else { return false };
         let body = line.prefix.body;
         let is_near = line.message.number <= open.last_line + NEAR && line.prefix.stamp.is_none();
         if !is_near || (open.promised == 0 && indent(body) == 0) || self.channel_of(line) != open.channel {
@@ -84,7 +89,9 @@ impl LineReader<'_> {
         if let Some(place) = open.fact.filter(|_| body.iter().any(u8::is_ascii_alphabetic)) {
             let matches = self.matches_in_message(line);
             if let Some(severe) = self.streams.severe_mut(place).filter(|severe| severe.rest.len() < MAX_REST) {
-                if is_heading(&severe.gist) {
+                if open.is_title {
+                    severe.gist = gist(body);
+                } else if is_heading(&severe.gist) {
                     severe.gist = format!("{} {}", severe.gist, gist(body));
                 }
                 severe.rest.push(line.message.cite(0, None));
@@ -92,7 +99,7 @@ impl LineReader<'_> {
             }
         }
         open.promised = open.promised.saturating_sub(1).max(u32::from(announces_more(body)));
-        self.message = Some(OpenMessage { last_line: line.message.number, ..open });
+        self.message = Some(OpenMessage { last_line: line.message.number, is_title: false, ..open });
         true
     }
 
@@ -140,6 +147,15 @@ fn is_heading(gist: &str) -> bool {
     // So does `FATAL IO ERROR: (version 2)`.
     let unqualified = gist.rsplit_once(" (").filter(|(_, aside)| aside.ends_with(')')).map_or(gist, |(rest, _)| rest);
     gist.ends_with(':') || unqualified.ends_with("ERROR:") || !gist.contains(' ')
+}
+
+/// `PETSC ERROR: -------- Error Message --------` or `======= FATAL ERROR =======`.
+fn is_ruled_title(text: &[u8]) -> bool {
+    static TITLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)[-=*#!]{4} *(?:fatal )?error(?: message| summary| report)? *[-=*#!]{4,}\s*$")
+            .expect("a constant")
+    });
+    matches!(text.trim_ascii_end().last(), Some(b'-' | b'=' | b'*' | b'#' | b'!')) && TITLE.is_match(text)
 }
 
 fn announces_more(text: &[u8]) -> bool {

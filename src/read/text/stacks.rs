@@ -94,3 +94,39 @@ impl OpenStack {
         stack
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::traceback::parse_frame;
+    use super::*;
+
+    fn stack_of(lines: impl Iterator<Item = u32>, only_new: bool, known: &mut KnownStacks) -> Stack {
+        let mut open = OpenStack::default();
+        for line in lines {
+            open.push(&parse_frame(format!("File \"a.py\", line {line}, in go").as_bytes()).unwrap(), only_new);
+            if open.lacks_code() {
+                open.add_code(&format!("go({line})"));
+            }
+        }
+        open.finish(known)
+    }
+
+    #[test]
+    fn a_deep_stack_keeps_both_its_ends() {
+        let stack = stack_of(0..2000, false, &mut KnownStacks::default());
+        assert_eq!(
+            Vec::from_iter(stack.frames.iter().map(|frame| frame.line)),
+            [0, 1992, 1993, 1994, 1995, 1996, 1997, 1998, 1999]
+        );
+        assert!(stack.frames.iter().all(|frame| frame.code == format!("go({})", frame.line)));
+    }
+
+    #[test]
+    fn equal_stacks_are_shared() {
+        let mut known = KnownStacks::default();
+        let (plain, mixed) =
+            (stack_of([1, 12].into_iter(), false, &mut known), stack_of([1, 1, 12, 1].into_iter(), true, &mut known));
+        assert!(Arc::ptr_eq(&plain.frames, &mixed.frames));
+        assert_eq!(&*plain.for_rules, "a.py:go: go(1)\na.py:go: go(12)\n");
+    }
+}

@@ -159,3 +159,19 @@ fn a_crash_with_a_short_message_is_found_in_the_middle() {
         assert_eq!(found, [(2001, crash.to_owned(), 1, 2001)]);
     }
 }
+
+#[test]
+fn long_runs_of_equal_lines_are_counted_in_full() {
+    let call = "box1:7:7 [0] NCCL INFO AllReduce: opCount 0 count 8 datatype 7 op 0 root 0 comm 0x1a [nranks=4]";
+    for line in ["Killed", "ERROR the tile is stale", "KeyError: 'lr'", call] {
+        let text = format!("{line}\n").repeat(3000) + &write_log(&[Piece::Traceback(0), Piece::Chatter(20)]);
+        assert_eq!(essentials(&scan(&text, SAMPLING, 50_000)), essentials(&scan(&text, WHOLE, 50_000)), "{line}");
+    }
+}
+
+#[test]
+fn an_error_among_redraws_is_found() {
+    let redraws: String = (100..900).map(|done| format!("\r{done} of 900 tiles")).collect();
+    let text = format!("Killed\n{redraws}\rCRITICAL 71 tiles{redraws}\n{}", write_log(&[Piece::Chatter(20)]));
+    assert_eq!(essentials(&scan(&text, SAMPLING, 50_000)), essentials(&scan(&text, WHOLE, 50_000)));
+}

@@ -201,3 +201,31 @@ fn the_fabric_and_mpirun_have_their_say() {
         ),
     ]);
 }
+
+#[test]
+fn the_error_under_a_ruled_title_is_the_headline() {
+    for ending in [
+        "SOLVER ERROR: -------- Error Message --------\nSOLVER ERROR: the mesh is folded",
+        "======== ERROR ========\nthe mesh is folded",
+    ] {
+        let report = analyze_log(&after_training(ending));
+        assert!(report.headline.ends_with("the mesh is folded"), "{}", report.headline);
+    }
+}
+
+#[test]
+fn a_level_letter_behind_the_time_counts() {
+    let ending = |level: char| format!("[2031-01-01 00:01:00,120 {level} 4101 4101] pool.cc:88: the lease is void");
+    let verdicts = ['W', 'E', 'C'].map(|level| analyze_log(&after_training(&ending(level))).verdict);
+    assert_eq!(verdicts, [Verdict::Healthy, Verdict::Failed, Verdict::Failed]);
+}
+
+#[test]
+fn losing_a_server_of_the_job_names_no_cause() {
+    let unanswered = crate::support::crash(
+        "requests.exceptions.ReadTimeout: HTTPConnectionPool(host='127.0.0.1', port=8000): Read timed out.",
+    );
+    for ending in [&unanswered, "FATAL the call failed: Unavailable: OS Error"] {
+        assert_eq!(analyze_log(&after_training(ending)).verdict, Verdict::Inconclusive, "{ending}");
+    }
+}

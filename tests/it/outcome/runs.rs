@@ -54,6 +54,24 @@ fn output_that_was_buffered_until_the_death_is_no_new_run() {
 }
 
 #[test]
+fn a_banner_that_the_launcher_flushes_as_it_dies_is_no_new_run() {
+    let banner = "Setting OMP_NUM_THREADS environment variable for each process to be 1 in default\n";
+    let death = crash(OOM) + banner + "Killing subprocess 71\nKilling subprocess 72\n";
+    assert!(fails_with(&analyze_log(&death), GpuOom, "CUDA out of memory"));
+    let relaunched = analyze_log(&(death + &steps(1..=3)));
+    assert_eq!((relaunched.job.attempts, relaunched.verdict), (2, Verdict::Healthy));
+}
+
+#[test]
+fn a_script_that_goes_on_past_failed_commands_after_the_work_has_finished() {
+    let missing = |line: u32, name: &str| format!("go.sh: line {line}: {name}: command not found\n");
+    let done = steps(95..=100) + "Training finished\n" + &missing(7, "--seed");
+    let report = analyze_log(&(done.clone() + &missing(8, "--tiles")));
+    assert!(has_finished(&report) && cites(&report, "--seed"), "{}", report.headline);
+    assert_eq!(analyze_log(&done).verdict, Verdict::Failed);
+}
+
+#[test]
 fn a_helper_command_may_fail_while_the_script_goes_on() {
     let helpers = [
         "go.sh: line 4: module: command not found\n".to_owned(),
