@@ -2,83 +2,18 @@
 
 use std::ops::Range;
 
-use compact_str::CompactString;
-
 use super::bytes::contains;
-use super::exception::OpenException;
+use super::channels::Channel;
 use super::excerpt::Message;
 use super::lines::{AFTER_BLOCK, LineReader, Parsed};
 use super::prefix::Tags;
 use super::stack_dump::{self, OpenDump};
 use super::traceback;
-use crate::read::{Fact, Stamp};
+use crate::read::Fact;
 use crate::rules::{Match, Tag};
 
 /// How many lines of other processes may lie inside one traceback of a large log.
 const TORN_APART: u32 = 1 << 17;
-
-/// What is open on one channel.
-#[derive(Default)]
-pub struct Channel {
-    pub exception: Option<OpenException>,
-    dump: Option<OpenDump>,
-    /// Captures of `field` rules that wait for their `record`.
-    fields: Vec<(CompactString, CompactString)>,
-    /// The latest `record`, which owns a traceback printed inside it.
-    pub record: Option<Match>,
-    /// The start of a line that a container runtime split, and the numbers of its parts.
-    partial: (Vec<u8>, Vec<(usize, u64)>),
-    /// Whether [`Channels`] counts it as such.
-    is_unfinished: bool,
-    awaits_time: bool,
-}
-
-/// The channels on which something is open, by the stream that stands for each.
-#[derive(Default)]
-pub struct Channels {
-    open: Vec<Option<Box<Channel>>>,
-    count: usize,
-    /// How many hold a traceback that has not shown its error yet.
-    unfinished: usize,
-    /// Those whose exception no timed line has followed yet.
-    awaiting_time: Vec<usize>,
-}
-
-impl Channels {
-    pub fn has_unfinished(&self) -> bool {
-        self.unfinished > 0
-    }
-
-    /// Gives the exceptions that are still open the first time that follows them.
-    pub fn note_time(&mut self, stamp: Stamp) {
-        while let Some(key) = self.awaiting_time.pop() {
-            let Some(Some(channel)) = self.open.get_mut(key) else { continue };
-            channel.awaits_time = false;
-            if let Some(open) = &mut channel.exception {
-                open.between.1.get_or_insert(stamp);
-            }
-        }
-    }
-
-    fn take(&mut self, key: usize) -> Option<Box<Channel>> {
-        let channel = self.open.get_mut(key)?.take()?;
-        self.count -= 1;
-        Some(channel)
-    }
-
-    fn put(&mut self, key: usize, channel: Box<Channel>) -> &mut Channel {
-        if self.open.len() <= key {
-            self.open.resize_with(key + 1, || None);
-        }
-        self.count += 1;
-        self.open[key].insert(channel)
-    }
-
-    fn open(&mut self, key: usize) -> &mut Channel {
-        let channel = self.take(key).unwrap_or_default();
-        self.put(key, channel)
-    }
-}
 
 pub enum Taken {
     Whole,
@@ -89,7 +24,7 @@ pub enum Taken {
 
 impl LineReader<'_> {
     pub(super) fn read_block_line(&mut self, line: &Parsed<'_>) -> Taken {
-        if self.channels.count == 0 && !may_open_block(line.prefix.body) {
+        if self.channels.is_empty() && !may_open_block(line.prefix.body) {
             return Taken::No;
         }
         let key = self.channel_of(line);
@@ -108,24 +43,8 @@ impl LineReader<'_> {
         } else {
             self.read_exception_line(&mut channel, line)
         };
-        let is_at_error = channel.exception.as_ref().is_some_and(|open| open.has_error() && open.lines_since_own == 0);
-        if is_at_error && !std::mem::replace(&mut channel.awaits_time, true) {
-            self.channels.awaiting_time.push(key);
-        }
-        let is_unfinished = channel.exception.as_ref().is_some_and(OpenException::is_unfinished);
-        match (std::mem::replace(&mut channel.is_unfinished, is_unfinished), is_unfinished) {
-            (true, false) => self.channels.unfinished -= 1,
-            (false, true) => {
-                (self.channels.unfinished, self.wanted_for_unfinished) = (self.channels.unfinished + 1, TORN_APART)
-            }
-            _ => {}
-        }
-        if channel.exception.is_some()
-            || channel.dump.is_some()
-            || channel.record.is_some()
-            || !channel.fields.is_empty()
-        {
-            self.channels.put(key, channel);
+        if self.channels.give_back(key, channel) {
+            self.wanted_for_unfinished = TORN_APART;
         }
         taken
     }
@@ -175,7 +94,7 @@ impl LineReader<'_> {
     }
 
     pub(super) fn close_blocks(&mut self) {
-        for mut channel in std::mem::take(&mut self.channels).open.into_iter().flatten() {
+        for mut channel in std::mem::take(&mut self.channels).into_all() {
             self.close_dump(&mut channel);
             self.close_exception(&mut channel);
         }

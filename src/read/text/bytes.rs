@@ -38,7 +38,8 @@ pub fn take_while(text: &[u8], wanted: impl Fn(u8) -> bool) -> (&[u8], &[u8]) {
 /// For single lines, where building a searcher would cost more than the search.
 #[inline]
 pub fn find(text: &[u8], needle: &[u8]) -> Option<usize> {
-    memchr::memchr_iter(needle[0], text).find(|&at| text[at..].starts_with(needle))
+    let starts = text.get(..=text.len().checked_sub(needle.len())?)?;
+    memchr::memchr_iter(needle[0], starts).find(|&at| text[at..].starts_with(needle))
 }
 
 #[inline]

@@ -4,6 +4,7 @@ use super::bytes::first;
 use super::excerpt::excerpt;
 use super::lines::Parsed;
 use super::progress;
+use super::push_sparingly;
 use super::shape::Shape;
 use crate::read::{CLOSING_SHAPES, Line, Remark, RemarkKind, Runaway, Stamp};
 use crate::rules::{Mark, RuleSet};
@@ -78,7 +79,7 @@ impl Closing {
             Some(entry) => text = entry.text,
             None => {}
         }
-        self.entries.push(Entry { shape, first, text, ..Entry::default() });
+        push_sparingly(&mut self.entries, Entry { shape, first, text, ..Entry::default() });
         self.entries.len() - 1
     }
 

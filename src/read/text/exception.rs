@@ -223,8 +223,7 @@ impl OpenException {
 
     pub fn add_match(&mut self, found: Match, line: Line) {
         if let Some(link) = self.links.last_mut().filter(|link| link.matches.len() < MAX_MATCHES) {
-            link.matches.reserve_exact(usize::from(link.matches.is_empty()));
-            link.matches.push((found, line));
+            super::push_sparingly(&mut link.matches, (found, line));
         }
     }
 

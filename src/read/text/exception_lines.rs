@@ -1,7 +1,8 @@
 //! Decides what each line is to its channel's exception: a header, a frame, the error, its message, or none of those.
 
-use super::blocks::{Channel, Taken};
+use super::blocks::Taken;
 use super::bytes::{contains, find, first, indent};
+use super::channels::Channel;
 use super::exception::OpenException;
 use super::level::{self, Tone};
 use super::lines::{self, LineReader, Parsed};

@@ -209,21 +209,12 @@ fn onset(steps: &[Step]) -> Option<Range<u64>> {
 
 /// The few logs that the report is likely to speak of. Before it says that nothing failed, all, if they are not too many.
 pub fn choose_doubts(mut doubts: Vec<(String, Doubt)>) -> Vec<(String, Focus)> {
-    const OF_ONE_FAULT: usize = 2;
     const AFFORDABLE_LINES: u64 = 400_000;
     doubts.sort_by(|a, b| a.0.cmp(&b.0));
     let troubled = doubts.iter().filter(|(_, doubt)| doubt.has_trouble).count();
     let is_quiet = doubts.iter().all(|(_, doubt)| doubt.fault.is_none() && !doubt.is_finished);
     let cost: u64 = doubts.iter().map(|(_, doubt)| doubt.cost).sum();
-    // A report cites one or two of the ranks that failed alike, so the others leave room for a rank that did not.
-    let mut taken: FxHashMap<u64, usize> = FxHashMap::default();
-    let is_needed = |&index: &usize| {
-        doubts[index]
-            .1
-            .fault
-            .is_some_and(|fault| *taken.entry(fault).and_modify(|count| *count += 1).or_insert(1) <= OF_ONE_FAULT)
-    };
-    let faulty = (0..doubts.len()).filter(is_needed).take(FEW);
+    let faulty = to_stand_for_faults(doubts.iter().map(|(_, doubt)| doubt.fault)).into_iter();
     let silent = (0..doubts.len()).filter(|&index| !doubts[index].1.has_trouble && 2 * troubled > doubts.len());
     let mut chosen: FxHashSet<usize> = faulty.chain(silent.take(FEW)).collect();
     if doubts.len() <= FEW || (is_quiet && chosen.is_empty() && cost <= AFFORDABLE_LINES) {
@@ -235,20 +226,34 @@ pub fn choose_doubts(mut doubts: Vec<(String, Doubt)>) -> Vec<(String, Focus)> {
     doubts.filter_map(|(_, (name, doubt))| Some((name, doubt.focus?))).collect()
 }
 
+/// The places of a few files with faults, those with the rarest first. Where many failed alike the report cannot speak of
+/// each, and two stand for them all.
+fn to_stand_for_faults(faults: impl Iterator<Item = Option<u64>>) -> Vec<usize> {
+    const FOR_MANY: usize = 2;
+    let mut by_fault: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
+    for (place, fault) in faults.enumerate().filter_map(|(place, fault)| Some((place, fault?))) {
+        by_fault.entry(fault).or_default().push(place);
+    }
+    let mut groups: Vec<Vec<usize>> = by_fault.into_values().collect();
+    groups.sort_unstable_by_key(|group| (group.len(), group[0]));
+    let members = groups.iter().flat_map(|group| if group.len() > FEW { &group[..FOR_MANY] } else { group });
+    members.copied().take(FEW).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn ranks_that_failed_alike_leave_the_second_look_to_one_that_did_not() {
+    fn many_ranks_that_failed_alike_leave_the_second_look_to_the_few_that_did_not() {
         let doubt = |rank: u64| Doubt {
             focus: Some(Focus::default()),
             cost: 1,
-            fault: Some(u64::from(rank == 42)),
+            fault: Some(u64::from((42..45).contains(&rank))),
             has_trouble: true,
             is_finished: false,
         };
         let chosen = choose_doubts((10..50).map(|rank| (rank.to_string(), doubt(rank))).collect());
-        assert_eq!(Vec::from_iter(chosen.into_iter().map(|(name, _)| name)), ["10", "11", "42"]);
+        assert_eq!(Vec::from_iter(chosen.into_iter().map(|(name, _)| name)), ["10", "11", "42", "43", "44"]);
     }
 }

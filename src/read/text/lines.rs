@@ -1,8 +1,9 @@
 //! Turns the lines that the scanner picks into facts: prefixes first, then blocks. `record` takes the rest.
 
 use super::ahead::Ahead;
-use super::blocks::{Channels, Taken};
+use super::blocks::Taken;
 use super::bytes::{contains, may_hold_clock, split_once};
+use super::channels::Channels;
 use super::excerpt::{Message, opening, without_colour};
 use super::forms::Learner;
 use super::json_line::Record;

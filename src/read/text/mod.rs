@@ -5,6 +5,7 @@ pub mod around;
 mod blocks;
 mod bytes;
 mod calls;
+mod channels;
 mod closing;
 mod draft;
 mod echoes;
@@ -177,6 +178,12 @@ fn read_with(
 fn open_export(document: &mut Document<'_>, head: usize) -> Option<Export> {
     let container = export::recognise(document.peek(head.max(8 * KIB))).filter(|_| !export::is_too_large(document))?;
     Some(export::unpack(document, container))
+}
+
+/// A first push makes room for four, and a large job has several lists of one item for each rank.
+fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
+    list.reserve_exact(usize::from(list.is_empty()));
+    list.push(item);
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use super::excerpt::{Message, without_colour};
 use super::lines::LineReader;
 use super::prefix::{Prefix, Tags};
+use super::push_sparingly;
 use crate::rules::{Hit, Rule, RuleRole, Tag};
 
 /// How many lines of a kind are parsed before the rest are only counted.
@@ -69,15 +70,18 @@ impl Repeats {
                 let treatment = rules.map(treatment).reduce(|a, b| if a == b { a } else { Treatment::Parse });
                 let treatment = treatment.unwrap_or(Treatment::Parse);
                 let index = kinds.len();
-                kinds.push(Kind {
-                    literals,
-                    treatment,
-                    parsed: 0,
-                    skipped: 0,
-                    last_text: Vec::new(),
-                    last_number: 0,
-                    spacing: 0,
-                });
+                push_sparingly(
+                    kinds,
+                    Kind {
+                        literals,
+                        treatment,
+                        parsed: 0,
+                        skipped: 0,
+                        last_text: Vec::new(),
+                        last_number: 0,
+                        spacing: 0,
+                    },
+                );
                 &mut kinds[index]
             }
         };

@@ -9,6 +9,7 @@ use super::calls::CallLog;
 use super::closing::{Closing, Depth};
 use super::excerpt::{as_printable, excerpt};
 use super::prefix::Tags;
+use super::push_sparingly;
 use super::tables::Tables;
 use crate::read::{Fact, FactKind, Label, Level, Line, Severe, Stamp, Step};
 use crate::rules::Match;
@@ -122,6 +123,7 @@ impl Streams {
         let oldest = if stream.tail.len() == TAIL_LINES { stream.tail.pop_front() } else { None };
         let mut kept = oldest.map(|(_, _, text)| text).unwrap_or_default();
         super::bytes::first(text, MAX_TAIL_TEXT).clone_into(&mut kept);
+        stream.tail.reserve_exact(usize::from(stream.tail.is_empty()));
         stream.tail.push_back((number, stamp, kept));
         let Some(stamp) = stamp else { return };
         stream.span.get_or_insert([(number, stamp); 2])[1] = (number, stamp);
@@ -228,9 +230,7 @@ impl Streams {
         self.fact_count += 1;
         self.folds.insert(key, stream.facts.len());
         self.untimed.extend(waits.then_some((index, stream.facts.len())));
-        // Most streams of a large job get one fact, and a first push would make room for four.
-        stream.facts.reserve_exact(usize::from(stream.facts.is_empty()));
-        stream.facts.push(Folded { first: fact, last: None, count: weight });
+        push_sparingly(&mut stream.facts, Folded { first: fact, last: None, count: weight });
     }
 
     /// After a restart, nothing is a repeat.
