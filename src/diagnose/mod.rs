@@ -34,7 +34,7 @@ use candidate::Candidate;
 use crate::job::{Attempt, Job};
 use crate::read::Level;
 use crate::rules::Tag;
-use crate::{Ending, Finding, JobSummary, Report, Role, Verdict};
+use crate::{Ending, Finding, HeadlineKind, JobSummary, Report, Role, Verdict};
 
 pub fn diagnose(job: &Job<'_>) -> Report {
     let mut diagnoses: Vec<_> = job.attempts.iter().map(diagnose_attempt).collect();
@@ -46,9 +46,11 @@ pub fn diagnose(job: &Job<'_>) -> Report {
     sequel::add(&mut report, sequels.into_iter().map(|(report, _)| report));
     report.findings.extend((1..).zip(diagnoses).filter_map(|(number, (report, _))| what_ended(report, number)));
     let (summary, series) = rayon::join(|| summary::summarize(attempt, earlier), || series::series(attempt));
+    let (headline_kind, headline) = headline(attempt, &report, &candidates, &summary);
     let report = Report {
         schema_version: crate::model::SCHEMA_VERSION,
-        headline: headline(attempt, &report, &candidates, &summary),
+        headline,
+        headline_kind: Some(headline_kind),
         job: JobSummary { id: job.reading.job.clone(), ..summary },
         clocks: attempt.clocks.clone(),
         series,
@@ -81,20 +83,35 @@ fn diagnose_in_rounds<'a>(attempt: &'a Attempt<'a>, rounds: &[&analyzers::Round]
     )
 }
 
-fn headline(attempt: &Attempt<'_>, report: &Report, candidates: &[Candidate<'_>], job: &JobSummary) -> String {
+fn headline(
+    attempt: &Attempt<'_>,
+    report: &Report,
+    candidates: &[Candidate<'_>],
+    job: &JobSummary,
+) -> (HeadlineKind, String) {
     let top_has = |tag| candidates.first().is_some_and(|top| top.has_tag(tag));
+    match report.findings.first() {
+        Some(top) if report.verdict != Verdict::Healthy => (HeadlineKind::Failure, top.title.clone()),
+        Some(top) if top_has(Tag::Slow) => {
+            (HeadlineKind::Slowness, format!("The job is slow: {}", as_clause(&top.title)))
+        }
+        Some(top) if top_has(Tag::Measured) => {
+            (HeadlineKind::Warning, format!("No failure was found, but {}", as_clause(&top.title)))
+        }
+        _ => (HeadlineKind::Ending, how_far_it_got(attempt, job)),
+    }
+}
+
+fn how_far_it_got(attempt: &Attempt<'_>, job: &JobSummary) -> String {
     let step = match (job.last_step, job.planned_steps) {
         (Some(step), Some(planned)) => format!(" at step {step} of {planned}"),
         (Some(step), None) => format!(" at step {step}"),
         (None, _) => String::new(),
     };
     let has_errors = attempt.outcome.troubles.iter().any(|own| !own.is_severe_line() || own.level >= Level::Error);
-    match (report.findings.first(), job.ending) {
-        (Some(top), _) if report.verdict != Verdict::Healthy => top.title.clone(),
-        (Some(top), _) if top_has(Tag::Slow) => format!("{}{}", Report::SLOW, as_clause(&top.title)),
-        (Some(top), _) if top_has(Tag::Measured) => format!("{}{}", Report::NO_FAILURE_BUT, as_clause(&top.title)),
-        (_, Ending::Finished) => "The job finished, and no failure was found".to_owned(),
-        (_, Ending::Running) => format!("The job is running{step}, and no failure was found"),
+    match job.ending {
+        Ending::Finished => "The job finished, and no failure was found".to_owned(),
+        Ending::Running => format!("The job is running{step}, and no failure was found"),
         _ if job.ending_evidence.is_none() => "No failure was found".to_owned(),
         _ => format!("The log stops{step}, with no {}error", if has_errors { "fatal " } else { "" }),
     }

@@ -17,6 +17,9 @@ pub struct Finding {
     #[serde(deserialize_with = "super::known_or_default")]
     pub confidence: Confidence,
     pub title: String,
+    /// The title without the ranks, processes or job that it starts with, if any: `ran out of GPU memory`.
+    /// Null only in a report that is older than this field.
+    pub predicate: Option<String>,
     /// Global ranks. A cause lists those it blames, never its victims; a symptom those that showed it.
     pub ranks: Vec<u32>,
     pub hosts: Vec<String>,

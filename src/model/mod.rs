@@ -6,6 +6,7 @@ mod category;
 mod difference;
 mod environment;
 mod finding;
+mod older;
 mod performance;
 mod redaction;
 mod run;
@@ -57,6 +58,9 @@ pub struct Report {
     pub verdict: Verdict,
     /// The answer in one line.
     pub headline: String,
+    /// Null only in a report that is older than this field.
+    #[serde(default)]
+    pub headline_kind: Option<HeadlineKind>,
     pub action: Action,
     /// Likeliest cause first, then symptoms, then warnings.
     pub findings: Vec<Finding>,
@@ -96,10 +100,20 @@ pub struct Report {
     pub redacted: Vec<Replaced>,
 }
 
-/// How a healthy job's headline starts when it goes on with the first finding.
-impl Report {
-    pub(crate) const SLOW: &str = "The job is slow: ";
-    pub(crate) const NO_FAILURE_BUT: &str = "No failure was found, but ";
+/// What a headline tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HeadlineKind {
+    /// The first finding, of a job that is not healthy.
+    Failure,
+    /// The first finding, which makes a healthy job slow.
+    Slowness,
+    /// The first finding, which was measured in a healthy job, such as memory that grows.
+    Warning,
+    /// No finding, only how far the job got.
+    #[serde(other)]
+    Ending,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

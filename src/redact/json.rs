@@ -5,8 +5,19 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 /// Fields that hold our own vocabulary, which a host or user of the same name must not change.
-const VOCABULARY: [&str; 10] =
-    ["rule", "role", "category", "confidence", "verdict", "kind", "limit", "limit_before", "moment", "state"];
+const VOCABULARY: [&str; 11] = [
+    "rule",
+    "role",
+    "category",
+    "confidence",
+    "verdict",
+    "kind",
+    "headline_kind",
+    "limit",
+    "limit_before",
+    "moment",
+    "state",
+];
 
 pub struct JsonString<'a> {
     /// The nearest field name before it.

@@ -35,8 +35,8 @@ pub fn render(report: &Report) -> String {
             .lead
             .map(|lead| collapsed("All the evidence", &[evidence(lead), labelled("Rule", &[story::provenance(lead)])])),
     );
-    let tables = sections::all(report).into_iter().chain([sections::timeline(&report.timeline)]);
-    let tables = tables.filter(|section| !section.rows.is_empty() && section.title != sections::ENVIRONMENT);
+    let tables = sections::of_diagnosis(report).into_iter().chain([sections::timeline(&report.timeline)]);
+    let tables = tables.filter(|section| !section.rows.is_empty());
     blocks.extend(tables.map(|section| collapsed(&section.title, &[table(&section)])));
     let notices: Vec<String> = report.notices.iter().map(story::notice).collect();
     blocks.extend((!notices.is_empty()).then(|| collapsed("Notices about the input", &[list(&notices)])));

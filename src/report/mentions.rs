@@ -29,16 +29,8 @@ fn echoes(earlier: &Finding, later: &Finding) -> bool {
     (is_unknown_line && is_beside)
         || is_same_shortage
         || later.title.starts_with(earlier.title.trim_end_matches('.'))
-        || (predicate(earlier).eq(predicate(later)) && (!is_of_others || earlier.role == later.role))
-}
-
-/// The words of a title without its subject's.
-fn predicate(finding: &Finding) -> impl Iterator<Item = &str> {
-    let is_subject = |word: &&str| {
-        word.contains(|c: char| c.is_ascii_digit())
-            || ["Rank", "Ranks", "ranks", "All", "A", "process", "The", "job", "step"].contains(word)
-    };
-    finding.title.split(' ').skip_while(is_subject)
+        || (earlier.title_without_subject() == later.title_without_subject()
+            && (!is_of_others || earlier.role == later.role))
 }
 
 /// What ended the earlier attempts, the latest first, with equal ends together.

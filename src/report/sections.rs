@@ -4,8 +4,6 @@ use super::words::{self, count, duration};
 use crate::ranges::{brief_ranks, name_ranks, parse_ranks};
 use crate::{Breakdown, Comparison, DeviceMemory, Event, Performance, Report, Stacks, Table, Timeline, Wait, Waits};
 
-pub const ENVIRONMENT: &str = "Environment";
-
 fn table<const N: usize>(title: &str, header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Table {
     let mut table = Table {
         title: title.to_owned(),
@@ -23,6 +21,13 @@ fn table<const N: usize>(title: &str, header: [&str; N], rows: impl IntoIterator
 
 /// All that has rows, except the timeline.
 pub fn all(report: &Report) -> Vec<Table> {
+    let mut tables = of_diagnosis(report);
+    tables.extend(Some(environment(report)).filter(|table| !table.rows.is_empty()));
+    tables
+}
+
+/// The same without the environment.
+pub fn of_diagnosis(report: &Report) -> Vec<Table> {
     let mut tables: Vec<Table> = report.waits.iter().map(waits).collect();
     tables.extend(report.stacks.iter().map(|own| stacks(own, false)));
     tables.extend([differences(report), rank_states(report)]);
@@ -32,7 +37,7 @@ pub fn all(report: &Report) -> Vec<Table> {
         tables.push(memory(performance));
         tables.extend(performance.memory.first().map(memory_owners));
     }
-    tables.extend([clocks(report), environment(report)]);
+    tables.push(clocks(report));
     tables.retain(|table| !table.rows.is_empty());
     tables
 }
@@ -137,7 +142,7 @@ pub fn environment(report: &Report) -> Table {
         [gpu.rank.map_or_else(|| "GPU at fault".to_owned(), |rank| format!("GPU of rank {rank}")), parts.join(", ")]
     });
     let versions = report.job.versions.iter().map(|(name, version)| [name.clone(), version.clone()]);
-    table(ENVIRONMENT, ["item", "value"], job.chain(gpus).chain(versions))
+    table("Environment", ["item", "value"], job.chain(gpus).chain(versions))
 }
 
 pub fn step_time(performance: &Performance) -> Table {

@@ -6,7 +6,8 @@ use super::words::{self, count, sentence};
 use super::{mentions, performance};
 use crate::ranges::{fold_hosts, name_ranks};
 use crate::{
-    ActionKind, Category, Ending, Evidence, Finding, Frame, LastWords, Phase, Report, Role, Sensitive, Verdict,
+    ActionKind, Category, Ending, Evidence, Finding, Frame, HeadlineKind, LastWords, Phase, Report, Role, Sensitive,
+    Verdict,
 };
 
 pub struct Story<'a> {
@@ -45,10 +46,10 @@ pub struct Part {
 
 impl<'a> Story<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let is_slow = report.headline.starts_with(Report::SLOW);
-        let in_headline =
-            report.verdict != Verdict::Healthy || is_slow || report.headline.starts_with(Report::NO_FAILURE_BUT);
-        let lead = report.findings.first().filter(|_| in_headline);
+        let kind = report.kind_of_headline();
+        let is_slow = kind == HeadlineKind::Slowness;
+        let lead =
+            report.findings.first().filter(|_| report.verdict != Verdict::Healthy || kind != HeadlineKind::Ending);
         let (mood, tag) = match (report.verdict, lead) {
             (Verdict::Failed, Some(cause)) => (Mood::Failed, tag(cause)),
             (Verdict::Failed | Verdict::Inconclusive, _) => (Mood::Inconclusive, "inconclusive".to_owned()),

@@ -38,6 +38,7 @@ class Finding(TypedDict):
     category: str
     confidence: Literal["low", "medium", "high"]
     title: str
+    predicate: str | None
     ranks: list[int]
     hosts: list[str]
     gpus: list[str]
@@ -90,6 +91,7 @@ class Report(TypedDict):
     schema_version: int
     verdict: Literal["failed", "inconclusive", "healthy"]
     headline: str
+    headline_kind: str | None
     action: Action
     findings: list[Finding]
     job: JobSummary

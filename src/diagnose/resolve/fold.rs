@@ -44,15 +44,14 @@ impl<'g, 'a> Group<'g, 'a> {
         let count = self.members.iter().map(|member| member.count.max(1)).sum();
         let who = who(attempt, first.process, &ranks, &hosts);
         let word = |text: &str| word(first, text, &who);
+        let title =
+            if ranks.len() > 1 { in_plural(&first.title, first.found.is_some()) } else { first.title.to_string() };
         Finding {
             role: first.role,
             rule: first.rule.to_owned(),
             category: first.category,
-            title: if ranks.len() > 1 {
-                word(&in_plural(&first.title, first.found.is_some()))
-            } else {
-                word(&first.title)
-            },
+            title: word(&title),
+            predicate: Some(word(without_subject(&title))),
             gpus: self.union(|member| member.gpu.as_slice()),
             look_at: LookAt {
                 ranks: self.union(|member| &member.look_at.ranks),
@@ -113,6 +112,12 @@ impl<'g, 'a> Group<'g, 'a> {
 /// One of a candidate's texts, with its captures and its subject filled in.
 pub fn word(candidate: &Candidate<'_>, text: &str, who: &str) -> String {
     with_subject(&candidate.found.map_or_else(|| text.to_owned(), |found| found.fill(text)), who)
+}
+
+/// Of a title that is not filled in yet, so that no rank or host has to be told from its words. `The job was
+/// cancelled` and `The job step was cancelled` say the same.
+fn without_subject(title: &str) -> &str {
+    ["{who} ", "The job step ", "The job "].iter().find_map(|subject| title.strip_prefix(subject)).unwrap_or(title)
 }
 
 pub fn who(attempt: &Attempt<'_>, process: Option<ProcessId>, ranks: &[u32], hosts: &[String]) -> String {

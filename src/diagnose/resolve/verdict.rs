@@ -127,7 +127,9 @@ fn finding(attempt: &Attempt<'_>, group: &Group<'_, '_>, causes: &[&Candidate<'_
     finding.placement = placement(first, causes).to_owned();
     let is_victim = first.role == Role::Symptom && first.is_victims();
     if let Some(delay) = causes.first().filter(|_| is_victim).and_then(|cause| delay(cause.time?, first.time?)) {
-        finding.title = format!("{}, {delay} later", finding.title);
+        let when = format!(", {delay} later");
+        finding.title += &when;
+        finding.predicate = finding.predicate.map(|predicate| predicate + &when);
     }
     finding
 }
