@@ -2,6 +2,7 @@
 
 use super::candidate::{Candidate, Citation};
 use super::claim::{Note, Proposal, numbered};
+use super::rule_ids;
 use crate::job::{Attempt, FileId, Signal};
 use crate::ranges::fold_hosts;
 use crate::read::accounting::Record;
@@ -49,16 +50,16 @@ fn add_ending<'a>(
 ) {
     let is_node_failure = ["NODE_FAIL", "BOOT_FAIL", "REQUEUED"].contains(&job.state.as_str());
     let rule = match job.state.as_str() {
-        _ if is_node_failure && !job.failed_nodes.is_empty() => "slurm.node-failure",
-        "NODE_FAIL" | "BOOT_FAIL" => "slurm.some-node-failed",
-        "TIMEOUT" | "DEADLINE" => "slurm.time-limit",
-        "PREEMPTED" => "slurm.preempted",
-        "REQUEUED" => "slurm.requeued",
-        "CANCELLED" => "slurm.cancelled",
+        _ if is_node_failure && !job.failed_nodes.is_empty() => rule_ids::SLURM_NODE_FAILURE,
+        "NODE_FAIL" | "BOOT_FAIL" => rule_ids::SLURM_SOME_NODE_FAILED,
+        "TIMEOUT" | "DEADLINE" => rule_ids::SLURM_TIME_LIMIT,
+        "PREEMPTED" => rule_ids::SLURM_PREEMPTED,
+        "REQUEUED" => rule_ids::SLURM_REQUEUED,
+        "CANCELLED" => rule_ids::SLURM_CANCELLED,
         _ => return,
     };
     let Some(mut ending) = attempt.rules.find(rule).map(|id| Candidate::of_rule(&attempt.rules[id])) else { return };
-    if rule == "slurm.node-failure" {
+    if rule == rule_ids::SLURM_NODE_FAILURE {
         let nodes = fold_hosts(&job.failed_nodes);
         ending.title = ending.title.replace("{host}", &nodes).into();
         ending.advice = ending.advice.replace("{host}", &nodes).into();
@@ -80,8 +81,8 @@ fn add_ending<'a>(
     ending.evidence.push(Citation::Line(file, &job.line));
     // The log may say the same, or say more exactly why a job was requeued or which node failed.
     let says_as_much = |logged: &Candidate<'_>| match rule {
-        "slurm.requeued" => logged.category == Category::Scheduler && !logged.has_tag(Tag::Cancellation),
-        "slurm.some-node-failed" => logged.has_tag(Tag::NodeFailure),
+        rule_ids::SLURM_REQUEUED => logged.category == Category::Scheduler && !logged.has_tag(Tag::Cancellation),
+        rule_ids::SLURM_SOME_NODE_FAILED => logged.has_tag(Tag::NodeFailure),
         _ => logged.rule == rule,
     };
     add_or_confirm(ending, says_as_much, candidates, proposal);
@@ -94,7 +95,7 @@ fn add_memory_kill<'a>(
     proposal: &mut Proposal<'a>,
 ) {
     let job = attempt.outcome.job_record().map(|(_, job)| job);
-    let Some(id) = attempt.rules.find("slurm.oom-kill") else { return };
+    let Some(id) = attempt.rules.find(rule_ids::SLURM_OOM_KILL) else { return };
     let mut kill = Candidate::of_rule(&attempt.rules[id]);
     kill.title = "The job ran out of host memory".into();
     kill.meaning = "Slurm recorded that the kernel killed one of its processes for exceeding the job's memory.".into();

@@ -20,6 +20,7 @@ pub mod performance;
 mod ras;
 mod reasons;
 mod resolve;
+mod rule_ids;
 mod sequel;
 mod series;
 mod states;

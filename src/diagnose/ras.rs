@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
+use super::rule_ids;
 use crate::job::{Attempt, Matched};
 use crate::read::Content;
 use crate::read::ras::{Communicator, RasReport};
@@ -46,7 +47,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a
             Trouble::Error(error) => error,
             // In the text form a rule says this, and a rank that is known is named as absent.
             Trouble::Missing if own.rank.is_none() && matches!(own.citation, Citation::Made(_)) => {
-                let rule = &attempt.rules[attempt.rules.find("ras.unreachable")?];
+                let rule = &attempt.rules[attempt.rules.find(rule_ids::RAS_UNREACHABLE)?];
                 return Some(Candidate {
                     evidence: vec![own.citation],
                     hosts: vec![own.host.to_owned()],

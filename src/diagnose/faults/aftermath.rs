@@ -5,13 +5,14 @@ use rustc_hash::FxHashSet;
 use crate::Category;
 use crate::diagnose::candidate::{Candidate, FirstLines};
 use crate::diagnose::claim::{Claim, Id, Proposal, causes, numbered};
+use crate::diagnose::rule_ids;
 use crate::job::Attempt;
 use crate::read::{ExceptionKind, Level};
 use crate::rules::{Strength, Tag};
 
 /// A symptom's tag, and the rule of the error that the program then brings on itself.
 const SELF_INFLICTED: [(Tag, &str); 2] =
-    [(Tag::TrapsKernel, "cuda.launch-failure"), (Tag::KillsItself, "shell.killed")];
+    [(Tag::TrapsKernel, rule_ids::CUDA_LAUNCH_FAILURE), (Tag::KillsItself, rule_ids::SHELL_KILLED)];
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();

@@ -3,6 +3,7 @@
 use super::ByHost;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Note, Proposal, causes};
+use crate::diagnose::rule_ids;
 use crate::job::Attempt;
 use crate::rules::Tag;
 
@@ -31,7 +32,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
 fn can_be_assertion(candidate: &Candidate<'_>) -> bool {
     let surfaces = [Tag::CudaSurface, Tag::CudaMasked].into_iter().any(|tag| candidate.has_tag(tag));
-    surfaces || candidate.rule == "cuda.device-assert"
+    surfaces || candidate.rule == rule_ids::CUDA_DEVICE_ASSERT
 }
 
 fn assertion_behind(

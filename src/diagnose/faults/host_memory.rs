@@ -4,16 +4,17 @@ use super::ByHost;
 use super::out_of_memory::size;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Proposal, causes};
+use crate::diagnose::rule_ids;
 use crate::job::Attempt;
 use crate::rules::Tag;
 
 /// Those that kill one process rather than the job, the most telling first.
 const SINGLE_KILLS: [&str; 5] = [
-    "kernel.oom-kill",
-    "slurm.oom-kill",
-    "slurm.task-out-of-memory",
-    "kubernetes.oom-killed",
-    "slurm.job-out-of-memory",
+    rule_ids::KERNEL_OOM_KILL,
+    rule_ids::SLURM_OOM_KILL,
+    rule_ids::SLURM_TASK_OUT_OF_MEMORY,
+    rule_ids::KUBERNETES_OOM_KILLED,
+    rule_ids::SLURM_JOB_OUT_OF_MEMORY,
 ];
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {

@@ -7,6 +7,7 @@ use crate::Category;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Id, Note, Proposal, numbered};
 use crate::diagnose::gpus::GpuUsers;
+use crate::diagnose::rule_ids;
 use crate::job::{Attempt, ProcessId, TimeInterval};
 use crate::read::smi::bus_id;
 use crate::rules::{Strength, Tag};
@@ -36,7 +37,7 @@ pub fn is_record(attempt: &Attempt<'_>, candidate: &Candidate<'_>) -> bool {
     const KERNEL_TAGS: [Tag; 3] = [Tag::NodeState, Tag::Xid, Tag::KernelCrash];
     let writer = candidate.observation.map(|index| attempt.process(attempt.observations[index].process));
     writer.is_some_and(|writer| writer.is_kernel)
-        || candidate.rule == "kernel.oom-kill"
+        || candidate.rule == rule_ids::KERNEL_OOM_KILL
         || KERNEL_TAGS.into_iter().any(|tag| candidate.has_tag(tag))
 }
 

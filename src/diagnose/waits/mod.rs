@@ -37,6 +37,7 @@ pub use vote::{are_few, commonest};
 
 use super::candidate::Candidate;
 use super::claim::{Claim, Note, Proposal, causes, numbered};
+use super::rule_ids;
 use crate::Category;
 use crate::job::Attempt;
 use crate::rules::{Scope, Tag};
@@ -168,6 +169,9 @@ fn report_mismatch<'a>(
 
 /// Says in the timeouts' titles which collective it was, if it was the same for all.
 fn name_timeouts(facts: &WaitFacts<'_>, candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
+    /// Other rules' titles say more than that it was a timeout, such as that a monitored barrier failed.
+    const PLAIN_TIMEOUTS: [&str; 4] =
+        [rule_ids::NCCL_TIMEOUT, rule_ids::NCCL_BLOCKING_WAIT_TIMEOUT, rule_ids::NCCL2_TIMEOUT, rule_ids::GLOO_TIMEOUT];
     let mut timeouts = facts
         .all_waits()
         .filter(|wait| wait.source == Source::Timeout)
@@ -176,7 +180,7 @@ fn name_timeouts(facts: &WaitFacts<'_>, candidates: &[Candidate<'_>], proposal: 
     if operation != call::Operation::Unknown && timeouts.all(|other| (other.0, other.1) == (operation, sequence)) {
         let title = format!("{{who}} timed out in {}", wait.call.name(sequence));
         let note = Note { title: Some(title.into()), ..Note::default() };
-        let is_plain = |own: &Candidate<'_>| own.has_tag(Tag::InCollective) && own.title.starts_with("{who} timed out");
+        let is_plain = |own: &Candidate<'_>| own.has_tag(Tag::InCollective) && PLAIN_TIMEOUTS.contains(&own.rule);
         numbered(candidates).filter(|(_, own)| is_plain(own)).for_each(|(id, _)| proposal.note(id, note.clone()));
     }
 }
