@@ -44,7 +44,7 @@ pub fn cite_step<'a>(attempt: &Attempt<'_>, timed: &TimedStep<'_>) -> Option<Cit
 
 fn seconds_per_step(from: &TimedStep<'_>, to: &TimedStep<'_>) -> Option<f32> {
     let steps = to.step.number?.checked_sub(from.step.number?).filter(|&steps| steps > 0)?;
-    let logged = |timed: &TimedStep<'_>| timed.time.filter(|time| !time.estimated).map(TimeInterval::instant);
+    let logged = |timed: &TimedStep<'_>| timed.time?.exact();
     let micros = logged(to)?.checked_sub(logged(from)?).filter(|&micros| micros > 0)?;
     Some(micros as f32 / TimeInterval::SECOND as f32 / steps as f32)
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::calendar::Calendar;
 use super::matches::Filed;
 use super::writers::{Writer, Writers};
-use super::{Attempt, ProcessId, TimeInterval};
+use super::{Attempt, ProcessId, TimeInterval, zones};
 use crate::ClockCorrection;
 use crate::read::Stamp;
 use crate::rules::{RuleId, Tag};
@@ -118,13 +118,12 @@ impl Clocks {
             let Some((ahead, shared)) = offsets[clock].map(|(ahead, shared)| (ahead - usual, shared)) else { continue };
             if ahead.abs() > SECOND {
                 self.ahead[clock] = [ahead; 2];
-                let time_zone =
-                    ahead.abs() > QUARTER_HOUR && (ahead + 60 * SECOND).rem_euclid(QUARTER_HOUR) < 120 * SECOND;
+
                 let ahead_seconds = (ahead / 1000) as f64 / 1000.0;
                 self.corrections.push(ClockCorrection {
                     clock: name.to_owned(),
                     ahead_seconds,
-                    time_zone,
+                    time_zone: zones::explains_clock_offset(ahead),
                     shared_moments: shared as u32,
                 });
             }
@@ -193,16 +192,13 @@ impl Clocks {
 
     /// error.json and container runtimes write UTC where the job's own lines are local. Both end at about the same time.
     fn align_utc_with_local(&mut self, stamps: &[(usize, Stamp)]) {
-        const WIDEST_ZONE: i64 = 14 * 4 * QUARTER_HOUR;
         let mut ends = [None; 2];
         for &(index, stamp) in stamps {
             let end = &mut ends[usize::from(stamp.zone.is_some())];
             *end = (*end).max(Some(self.interval(index, stamp).latest));
         }
         let [Some(local), Some(zoned)] = ends else { return };
-        const HALF_HOUR: i64 = 2 * QUARTER_HOUR;
-        let shift = zoned.saturating_sub(local).saturating_add(QUARTER_HOUR).div_euclid(HALF_HOUR) * HALF_HOUR;
-        if shift.abs() <= WIDEST_ZONE && (zoned - local - shift).abs() < 300 * SECOND {
+        if let Some(shift) = zones::shift_between_ends(local, zoned) {
             self.ahead.iter_mut().for_each(|ahead| ahead[1] += shift);
         }
     }

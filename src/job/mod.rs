@@ -17,6 +17,7 @@ mod split;
 mod time;
 mod world;
 mod writers;
+pub mod zones;
 
 pub use attempt::{
     Attempt, Cited, Coverage, Exit, ExitStatus, FileId, Matched, Observation, Process, ProcessId, TimedStep,

@@ -30,6 +30,11 @@ impl TimeInterval {
         if self.earliest == i64::MIN { self.latest } else { self.earliest }
     }
 
+    /// Its time, if its own line gives that.
+    pub fn exact(self) -> Option<i64> {
+        (!self.estimated).then(|| self.instant())
+    }
+
     /// Its end, if that is known and so far from its start that no one time can stand for it.
     pub fn distant_end(self) -> Option<Self> {
         let is_distant = self.latest.saturating_sub(self.earliest) > 60 * Self::SECOND;

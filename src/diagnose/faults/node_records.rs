@@ -8,7 +8,7 @@ use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Id, Note, Proposal, numbered};
 use crate::diagnose::gpus::GpuUsers;
 use crate::diagnose::rule_ids;
-use crate::job::{Attempt, ProcessId, TimeInterval};
+use crate::job::{Attempt, ProcessId, TimeInterval, zones};
 use crate::read::smi::bus_id;
 use crate::rules::{Strength, Tag};
 
@@ -100,7 +100,7 @@ impl JobFacts {
         if failures().next().is_none() && steps().next().is_none() && attempt.ranks().next().is_none() {
             return None;
         }
-        let last_progress = steps().filter_map(|step| exact(step.time)).max();
+        let last_progress = steps().filter_map(|step| step.time?.exact()).max();
         let lead_time = if last_progress.is_some() { SLACK } else { LONGEST_WAIT };
         let is_gpu_error = |own: &&Candidate<'_>| matches!(own.category, Category::CudaError | Category::Hardware);
         let is_own_cause = |own: &Candidate<'_>| {
@@ -135,9 +135,10 @@ impl JobFacts {
         is_own: bool,
         owners: &Owners<'_>,
     ) -> Option<&'static str> {
-        let first = exact(record.time);
-        let last = record.observation.and_then(|index| exact(attempt.observations[index].last_time)).or(first);
-        let in_other_zone = self.gpu_error.flatten().zip(first).is_some_and(|(error, own)| differ_by_zone(error, own));
+        let first = record.time.and_then(TimeInterval::exact);
+        let last = record.observation.and_then(|index| attempt.observations[index].last_time?.exact()).or(first);
+        let in_other_zone =
+            self.gpu_error.flatten().zip(first).is_some_and(|(error, own)| zones::may_part_one_event(error, own));
         let times = first.zip(last).filter(|_| !in_other_zone);
         let host = record.process.and_then(|process| attempt.process(process).host.as_deref());
         let is_foreign = record.capture("pci").and_then(bus_id).is_some_and(|gpu| owners.gpus.is_foreign(host, gpu));
@@ -172,15 +173,4 @@ impl JobFacts {
             None
         }
     }
-}
-
-fn exact(time: Option<TimeInterval>) -> Option<i64> {
-    time.filter(|time| !time.estimated).map(TimeInterval::instant)
-}
-
-/// A kernel log shares no moment with the job, so its time zone cannot be corrected beforehand.
-fn differ_by_zone(a: i64, b: i64) -> bool {
-    const HOUR: u64 = 60 * MINUTE as u64;
-    let (apart, margin) = (a.abs_diff(b), MINUTE as u64);
-    (HOUR / 2..15 * HOUR).contains(&apart) && (apart + margin) % HOUR <= 2 * margin
 }

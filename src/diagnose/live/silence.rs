@@ -33,16 +33,17 @@ impl<'a> Silence<'a> {
         let present = Present::of(attempt.reading).filter(|_| attempt.outcome.ending == Ending::Running)?;
         let age_of = |file: FileId| attempt.files[file.0].modified.map(|written| (present.now - written) as f64);
         let stepping = attempt.processes.iter().filter_map(|process| Some((process, process.steps.last()?)));
-        let latest = stepping
-            .max_by_key(|(_, last)| (exact(last.time), age_of(last.file).map(|age| -age as i64), last.step.line));
+        let latest = stepping.max_by_key(|(_, last)| {
+            (last.time.and_then(TimeInterval::exact), age_of(last.file).map(|age| -age as i64), last.step.line)
+        });
         let Some((process, last)) = latest else { return Self::without_steps(attempt, present) };
 
         // Going by the file's own age needs no time zone. Lines after the last step date it further back.
         let later = attempt.processes.iter().flat_map(|own| &own.tail).filter(|cited| cited.file == last.file);
         let since = later
-            .filter_map(|cited| exact(cited.time))
+            .filter_map(|cited| cited.time?.exact())
             .max()
-            .zip(exact(last.time))
+            .zip(last.time.and_then(TimeInterval::exact))
             .map_or(0.0, |(end, step)| seconds(end - step));
         let is_busy = |own: &Process<'_>| {
             own.streams.iter().any(|&(file, stream)| file == last.file && stream.busy_until > last.step.line)
@@ -116,7 +117,7 @@ impl<'a> Silence<'a> {
 fn pace(steps: &[TimedStep<'_>]) -> Option<(f64, f64)> {
     const RECENT: usize = 16;
     let timed: Vec<(i64, Option<u64>)> =
-        steps.iter().filter_map(|own| Some((exact(own.time)?, own.step.number))).collect();
+        steps.iter().filter_map(|own| Some((own.time?.exact()?, own.step.number))).collect();
     let gap = |pair: &[(i64, Option<u64>)]| {
         let steps = pair[1].1.zip(pair[0].1).and_then(|(later, earlier)| later.checked_sub(earlier));
         (seconds(pair[1].0 - pair[0].0).max(0.0), steps.unwrap_or(1).max(1) as f64)
@@ -145,10 +146,6 @@ fn is_in_long_phase(attempt: &Attempt<'_>, last: &TimedStep<'_>) -> bool {
     recent.any(|(_, own)| {
         !attempt.rules.further_marks(own.line.text.as_bytes(), &[Mark::Saving, Mark::Evaluation]).is_empty()
     })
-}
-
-fn exact(time: Option<TimeInterval>) -> Option<i64> {
-    time.filter(|time| !time.estimated).map(TimeInterval::instant)
 }
 
 fn seconds(micros: i64) -> f64 {

@@ -6,7 +6,7 @@ use super::status::fewer_steps;
 use super::vote::are_few;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::series::cite_step;
-use crate::job::{Attempt, FileId, TimeInterval, TimedStep};
+use crate::job::{Attempt, FileId, TimeInterval, TimedStep, zones};
 use crate::ranges::name_ranks;
 use crate::read::{Remark, RemarkKind};
 use crate::rules::{Scope, Strength, Tag};
@@ -34,15 +34,15 @@ pub struct Standstill<'a> {
 impl<'a> Standstill<'a> {
     pub fn measure(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Self> {
         const RECENT_STEPS: usize = 32;
-        let exact = |time: Option<TimeInterval>| time.filter(|time| !time.estimated).map(TimeInterval::instant);
+
         let endings =
             candidates.iter().enumerate().filter(|(_, own)| own.role == Role::Cause && own.has_tag(Tag::Ending));
-        let (ended, ending) = endings.filter_map(|(index, own)| Some((exact(own.time)?, index))).min()?;
+        let (ended, ending) = endings.filter_map(|(index, own)| Some((own.time?.exact()?, index))).min()?;
         let last_steps = attempt.processes.iter().filter_map(|process| Some((process, process.steps.last()?)));
         let (process, last) = last_steps.max_by_key(|(_, last)| last.time.map(|time| time.latest))?;
-        let (first, stopped) = (process.steps.iter().find_map(|step| exact(step.time))?, exact(last.time)?);
+        let (first, stopped) = (process.steps.iter().find_map(|step| step.time?.exact())?, last.time?.exact()?);
         let recent: Vec<i64> =
-            process.steps.iter().rev().take(RECENT_STEPS).filter_map(|step| exact(step.time)).collect();
+            process.steps.iter().rev().take(RECENT_STEPS).filter_map(|step| step.time?.exact()).collect();
         let length = ended.saturating_sub(stopped);
         // The ending itself makes the ranks print, and a launcher's warning precedes it by a minute or two.
         let second_half = stopped.saturating_add(length / 2)..ended.saturating_sub((length / 10).max(2 * SECOND));
@@ -66,7 +66,9 @@ impl<'a> Standstill<'a> {
                 .filter(|_| recent.len() > 2)?,
             worked: stopped.saturating_sub(first),
             has_output: retry.is_none()
-                && lines.any(|line| exact(line.time).is_some_and(|time| second_half.contains(&time))),
+                && lines.any(|line| {
+                    line.time.and_then(TimeInterval::exact).is_some_and(|time| second_half.contains(&time))
+                }),
         })
     }
 
@@ -77,10 +79,8 @@ impl<'a> Standstill<'a> {
 
     pub fn is_hang(&self) -> bool {
         let is_done = self.last.step.total.is_some() && self.last.step.number >= self.last.step.total;
-        // A time zone that nobody corrected looks like whole hours of silence.
-        let off_the_hour = (self.length + 900 * SECOND).rem_euclid(1800 * SECOND) - 900 * SECOND;
-        let may_be_zone = self.length < 15 * 3600 * SECOND
-            && (-SECOND..=self.longest_pause.saturating_mul(2).max(5 * SECOND)).contains(&off_the_hour);
+        // A time zone that nobody corrected looks like hours of silence.
+        let may_be_zone = zones::may_explain_silence(self.length, self.longest_pause.saturating_mul(2).max(5 * SECOND));
         let is_long = match self.has_output {
             true => self.length > 2 * 3600 * SECOND,
             false => {

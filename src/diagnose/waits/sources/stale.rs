@@ -4,12 +4,10 @@ use rustc_hash::FxHashMap;
 
 use super::Logs;
 use super::dumps::RankDump;
-use crate::job::TimeInterval;
+use crate::job::{TimeInterval, zones};
 use crate::rules::Tag;
 
 const MINUTE: i64 = 60 * TimeInterval::SECOND;
-/// Dumps are in UTC and logs in any zone.
-const ZONES: i64 = 15 * 60 * MINUTE;
 
 /// Drops the stale dumps, and gives their ranks.
 pub fn remove(logs: &Logs<'_>, dumps: &mut Vec<RankDump<'_>>) -> Vec<u32> {
@@ -47,18 +45,21 @@ fn older_than_the_others(dumps: &[RankDump<'_>]) -> Vec<u32> {
         let is_far_older = gap(dump) > timeout.saturating_add(2 * MINUTE) && own.abs_diff(theirs) > IN_STEP;
         // Clocks differ by less than a time zone, and no rank is far ahead of its peers before they start.
         is_far_older
-            || gap(dump) > ZONES
+            || gap(dump) > zones::BEYOND_ANY
             || (gap(dump) > 0 && own.saturating_sub(theirs) > IN_STEP && dump.recording.unfinished.len() <= 1)
     };
     dumps.iter().filter(is_stale).map(|dump| dump.rank).collect()
 }
 
+/// Dumps are in UTC and logs in any zone.
 fn predate_the_logs(logs: &Logs<'_>, dumps: &[RankDump<'_>]) -> bool {
     let stamps = logs.attempt.observations.iter().filter_map(|observation| observation.fact.line.stamp);
     let steps = logs.attempt.processes.iter().filter_map(|process| process.steps.first()?.step.stamp);
     let logged = stamps.chain(steps).filter(|stamp| stamp.has_year).map(|stamp| stamp.micros).min();
     let recorded = dumps.iter().filter_map(ended).max();
-    logged.zip(recorded).is_some_and(|(logged, recorded)| logged.saturating_sub(recorded) > ZONES + 2 * 60 * MINUTE)
+    logged
+        .zip(recorded)
+        .is_some_and(|(logged, recorded)| logged.saturating_sub(recorded) > zones::BEYOND_ANY + 2 * 60 * MINUTE)
 }
 
 /// Whether most ranks logged a timeout in a collective beyond any that their own dump knows.
