@@ -13,6 +13,7 @@ mod cli;
 mod compare;
 mod diagnose;
 mod error;
+mod file_names;
 mod fleet;
 #[cfg(fuzzing)]
 pub mod fuzzing;

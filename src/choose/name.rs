@@ -2,6 +2,8 @@
 
 use compact_str::CompactString;
 
+use crate::file_names::{Digits, digit_runs, leading_digits};
+
 /// Words before a number that show it to count something other than jobs.
 const COUNTED: [&str; 28] = [
     "dgx",
@@ -127,17 +129,9 @@ impl Number<'_> {
 
 /// Every run of digits in a path.
 pub fn numbers(path: &str) -> impl Iterator<Item = Number<'_>> {
-    fn leading_digits(text: &str) -> &str {
-        &text[..text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len())]
-    }
-    let mut from = 0;
-    std::iter::from_fn(move || {
-        let start = from + path[from..].find(|c: char| c.is_ascii_digit())?;
-        let digits = leading_digits(&path[start..]);
-        from = start + digits.len();
-        let index = path[from..].strip_prefix('_').map(leading_digits).filter(|index| !index.is_empty());
-        let end = from + index.map_or(0, |index| 1 + index.len());
-        Some(Number { digits, index, before: &path[..start], after: &path[end..] })
+    digit_runs(path).map(|Digits { before, digits, after }| {
+        let index = after.strip_prefix('_').map(leading_digits).filter(|index| !index.is_empty());
+        Number { digits, index, before, after: &after[index.map_or(0, |index| 1 + index.len())..] }
     })
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::output::Output;
 use super::progress;
+use crate::file_names::digit_runs;
 use crate::input::{self, Gathered, Meter, Origin, Source};
 use crate::pipeline::Pipeline;
 use crate::ranges::MAX_RANKS;
@@ -128,12 +129,10 @@ impl Inputs {
         };
         let folders: Vec<PathBuf> = self.paths.iter().filter(|path| path.is_dir()).cloned().collect();
         let is_named = |found: &Gathered<Source>| {
-            found.items.iter().any(|source| {
-                source
-                    .name
-                    .split(|c: char| !c.is_ascii_digit())
-                    .any(|number| id.split(['_', '+']).next() == Some(number))
-            })
+            found
+                .items
+                .iter()
+                .any(|source| digit_runs(&source.name).any(|run| id.split(['_', '+']).next() == Some(run.digits)))
         };
         match pipeline.find(&folders).ok().filter(is_named) {
             Some(found) => read_found(found, Some(&id), pipeline, output).map(leak),

@@ -23,7 +23,6 @@ pub use attempt::{
     Attempt, Cited, Coverage, Exit, ExitStatus, FileId, Matched, Observation, Process, ProcessId, TimedStep,
 };
 pub use outcome::{Outcome, Survival, Trouble};
-pub use paths::last_number;
 pub use signals::Signal;
 pub use time::TimeInterval;
 

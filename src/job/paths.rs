@@ -1,6 +1,6 @@
 //! What a file's path suggests about whose it is. Content outranks all of it.
 
-use crate::ranges::MAX_RANKS;
+use crate::file_names::{as_rank, last_number, leading_digits};
 use crate::read::{Content, FileReading};
 
 #[derive(Debug, Default, PartialEq)]
@@ -81,24 +81,12 @@ fn without_stream_name(mut name: &str) -> &str {
 fn named_rank(site: &str) -> Option<u32> {
     let lower = site.to_ascii_lowercase();
     let mut ranks = lower.rmatch_indices("rank").filter_map(|(at, word)| {
-        let digits = lower[at + word.len()..].trim_start_matches(['_', '-', '.', '=']);
-        let rank = as_rank(&digits[..digits.bytes().take_while(u8::is_ascii_digit).count()])?;
+        let rank = as_rank(leading_digits(lower[at + word.len()..].trim_start_matches(['_', '-', '.', '='])))?;
         let kind = lower[..at].trim_end_matches(['_', '-']);
         let is_partial = ["local", "node", "tp", "pp", "dp", "mp", "lora"].iter().any(|part| kind.ends_with(part));
         (!is_partial).then_some(rank)
     });
     ranks.next()
-}
-
-/// The last number in a name, if it can be a rank, and what stands around it: 3 in `trace_3.json`.
-pub fn last_number(name: &str) -> Option<(u32, (&str, &str))> {
-    let end = name.rfind(|c: char| c.is_ascii_digit())? + 1;
-    let before = name[..end].trim_end_matches(|c: char| c.is_ascii_digit());
-    Some((as_rank(&name[before.len()..end])?, (before, &name[end..])))
-}
-
-fn as_rank(digits: &str) -> Option<u32> {
-    digits.parse().ok().filter(|&rank| rank < MAX_RANKS)
 }
 
 #[cfg(test)]

@@ -83,7 +83,7 @@ fn newest_of_each_rank<'a>(attempt: &'a Attempt<'a>, facts: &mut WaitFacts<'a>) 
 
 /// The last number in a file's own name, and what stands around it.
 fn split_at_rank(path: &str) -> Option<(u32, (&str, &str))> {
-    crate::job::last_number(path.rsplit('/').next()?)
+    crate::file_names::last_number(path.rsplit('/').next()?)
 }
 
 fn is_gloo(group: &recorder::Group) -> bool {
