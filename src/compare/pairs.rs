@@ -58,7 +58,7 @@ pub fn of_line(line: &str, hosts: &[String]) -> Vec<Pair> {
             let lasting = match is_version {
                 true => value.to_owned(),
                 false if differs_in_every_run(&words, value) => String::new(),
-                false => without_particulars(value, hosts),
+                false => lasting_part(value, hosts),
             };
             // Redaction knows a secret by its name, which a value in a field of its own has lost.
             let value = if redact::is_secret(name, value) { "***" } else { value };
@@ -99,7 +99,8 @@ fn differs_in_every_run(words: &[String], value: &str) -> bool {
         || (!is_planned && words.last().is_some_and(|last| is_in(LAST, last)))
 }
 
-fn without_particulars(value: &str, hosts: &[String]) -> String {
+/// Unlike the masks for lines, it keeps ordinary numbers: they are what a setting is compared by.
+fn lasting_part(value: &str, hosts: &[String]) -> String {
     static PARTICULARS: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"20\d\d[-_./]?\d\d[-_./]?\d\d(?:[-_T /]?\d\d[-_:.]?\d\d(?:[-_:.]?\d\d)?)? | \d\d?[-:]\d\d[-:]\d\d
             | [A-Z][a-z]{2}\d\d_ | \d+(?:\.\d+){3}(?::\d+)? | 0x[0-9a-f]+ | [0-9a-f]{8}-[0-9a-f-]{27} | [0-9a-f]{16,}

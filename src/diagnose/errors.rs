@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
+use super::masks::message_without_particulars;
 use crate::job::{Attempt, Observation, Signal, Survival, Trouble, short_host};
 use crate::ranges::{expand_hosts, parse_ranks};
 use crate::read::{ExceptionKind, FactKind, Line, Link};
@@ -176,7 +177,7 @@ fn unknown_line<'a>(trouble: &Trouble<'a>) -> Candidate<'a> {
     let gist = trouble.fact.severe().map_or("", |severe| &severe.gist);
     Candidate {
         rule: "lead.last-error",
-        variant: without_particulars(gist),
+        variant: message_without_particulars(gist),
         role: Role::Cause,
         category: Category::Exception,
         title: format!("{{who}} {}: {}", if trouble.stands() { "stopped after" } else { "logged" }, shortened(gist))
@@ -192,7 +193,7 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
     // Frames can be torn or lost, so they tell only errors without a message apart.
     let place = link.frames.last().filter(|_| link.message.is_empty() && attempt.process(trouble.process).is_single);
     let place = place.map(|frame| format!("{}:{}", frame.file, frame.line));
-    let variant = format!("{} {}", link.type_name, place.unwrap_or_else(|| without_particulars(&link.message)));
+    let variant = format!("{} {}", link.type_name, place.unwrap_or_else(|| message_without_particulars(&link.message)));
     if trouble.exception_kind() == Some(ExceptionKind::Terminate) {
         return unknown_abort(trouble, link, variant).in_process(attempt, trouble.process);
     }
@@ -226,11 +227,6 @@ fn where_to_start(frames: &[Frame]) -> Cow<'static, str> {
         own.line
     )
     .into()
-}
-
-/// A message without the words in which ranks differ over one fault: numbers, ids and paths.
-fn without_particulars(message: &str) -> String {
-    message.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit() || c == '/')).collect()
 }
 
 /// Other errors, and those from inside a library, can as well be about the data, the machine or a peer.

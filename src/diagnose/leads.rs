@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::hash::Hasher;
 
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 
 use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
+use super::masks::hash_without_numbers;
 use crate::job::{Attempt, FileId};
 use crate::read::Line;
 use crate::rules::{Strength, Tag};
@@ -59,7 +59,7 @@ fn odd_one_out<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
             .flat_map(|&(file, own)| own.closing.iter().rev().take(LAST_LINES).map(move |own| (file, &own.line)));
         let observations = process.observations.iter().map(|&index| &attempt.observations[index]);
         let severe = observations.filter(|own| own.fact.severe().is_some()).map(|own| (own.file, own.fact.last_line()));
-        ordinary.chain(severe.rev().take(1)).map(move |cited| (masked(&cited.1.text), rank, cited))
+        ordinary.chain(severe.rev().take(1)).map(move |cited| (hash_without_numbers(&cited.1.text), rank, cited))
     });
     for (shape, rank, cited) in last_lines.collect::<Vec<_>>() {
         printed.entry(shape).or_default().push((rank, cited));
@@ -90,12 +90,4 @@ fn odd_one_out<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         ..Candidate::default()
     };
     Some(lead.tagged(Tag::Lead))
-}
-
-/// The hash of a line without the words that hold a digit: times, ranks, hosts, addresses and ids.
-fn masked(text: &str) -> u64 {
-    let words = text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
-    let mut hasher = FxHasher::default();
-    words.filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit)).for_each(|word| hasher.write(word));
-    hasher.finish()
 }

@@ -15,6 +15,7 @@ mod fingerprint;
 mod gpus;
 mod leads;
 mod live;
+mod masks;
 mod notices;
 pub mod performance;
 mod ras;
