@@ -1,6 +1,7 @@
 //! Picks one job's files out of many jobs', so that a report never blends them.
 
 mod blend;
+mod entry;
 mod group;
 mod name;
 mod short;
@@ -8,7 +9,8 @@ mod split;
 
 use std::collections::BTreeSet;
 
-use group::{Entry, Jobs, Unconfirmed};
+use entry::Entry;
+use group::{Jobs, Unconfirmed};
 pub use name::{Number, is_output, is_own_report, is_sluid, numbers, sluid_in};
 pub use split::{Part, split};
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use memchr::memmem::find;
 use regex::bytes::Regex;
 
-use super::group::{self, AT_ONCE, Entry, Family, PEEKS, TOGETHER};
+use super::entry::{self, AT_ONCE, Entry, Family, PEEKS, TOGETHER};
 use super::name::{self, Number};
 
 /// A short number is an id only in the shapes that show it to be one.
@@ -98,14 +98,14 @@ fn numbered(family: &Family<'_>) -> Numbered {
     let (mut naming_themselves, mut batch_logs) = (BTreeSet::new(), BTreeSet::new());
     let peeked = family.iter().rev().filter(|(_, entry)| (varies || is_likely) && name::is_output(entry.name));
     for (number, entry) in peeked.take(PEEKS) {
-        let text = group::ends(entry);
+        let text = entry::ends(entry);
         let named: Vec<&[u8]> = JOB.captures_iter(&text).filter_map(|found| Some(found.get(1)?.as_bytes())).collect();
         if named.contains(&number.digits.as_bytes()) {
             naming_themselves.insert(number.digits);
         } else if is_hosts_name(number, &text) || (!named.is_empty() && number.index.is_none()) {
             return Numbered::SomethingElse;
         }
-        batch_logs.extend(group::is_batch_log(&text).then_some((number.digits, number.index)));
+        batch_logs.extend(entry::is_batch_log(&text).then_some((number.digits, number.index)));
     }
     let is_proven =
         naming_themselves.len() > 1 || (is_likely && (!naming_themselves.is_empty() || batch_logs.len() > 1));

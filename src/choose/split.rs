@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::group::{Jobs, TOGETHER};
+use super::entry::TOGETHER;
+use super::group::Jobs;
 use crate::input::Source;
 
 /// One job's files.

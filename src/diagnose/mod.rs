@@ -24,6 +24,7 @@ mod resolve;
 mod rule_ids;
 mod sequel;
 mod series;
+mod silence;
 mod states;
 mod summary;
 pub mod timeline;

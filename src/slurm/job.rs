@@ -1,12 +1,10 @@
-//! What is known of a Slurm job, and from that, where its logs are.
+//! What is known of a Slurm job.
 
 use std::ops::RangeInclusive;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use chrono::Local;
 
-use super::pattern::{Pattern, as_on_disk};
 use crate::read::accounting::Row;
 
 /// How far a file server's clock may differ from Slurm's, and a file's last write lag behind the job's end.
@@ -41,17 +39,6 @@ pub enum Array {
         job: String,
         index: String,
     },
-}
-
-/// The files that fit a job's output patterns.
-#[derive(Debug, Default)]
-pub struct Logs {
-    /// Standard output first.
-    pub paths: Vec<PathBuf>,
-    /// Whether other jobs' logs may be among them.
-    pub are_guessed: bool,
-    /// Whether there were too many to list.
-    pub are_cut_off: bool,
 }
 
 impl Job {
@@ -98,32 +85,16 @@ impl Job {
         const DYING: i64 = 90;
         self.start.map_or(i64::MIN, |start| start - SLACK)..=self.end.map_or(i64::MAX, |end| end + DYING)
     }
+}
 
-    pub fn output_patterns(&self) -> Vec<Pattern> {
-        let pattern = |text: &str| Pattern::new(text, self);
-        if !self.outputs.is_empty() {
-            return self.outputs.iter().map(|text| pattern(text)).collect();
-        }
-        let plain = pattern("slurm-%j.out");
-        let is_plain = self.array == Array::No || (self.array == Array::Unknown && !plain.matches(1).0.is_empty());
-        vec![if is_plain { plain } else { pattern("slurm-%A_%a.out") }]
-    }
-
-    pub fn logs(&self) -> Logs {
-        const MOST_GUESSES: usize = 256;
-        let mut logs = Logs::default();
-        for pattern in self.output_patterns() {
-            let (paths, are_cut_off) = pattern.matches(if pattern.is_exact { usize::MAX } else { MOST_GUESSES });
-            logs.are_guessed |= !pattern.is_exact && (are_cut_off || !paths.is_empty());
-            logs.are_cut_off |= are_cut_off;
-            for path in paths {
-                let is_old = |written| !pattern.is_literal() && written < *self.window().start();
-                let is_log = path.metadata().is_ok_and(|file| file.is_file() && !is_old(file.mtime()));
-                if is_log && !logs.paths.contains(&path) {
-                    logs.paths.push(path);
-                }
-            }
-        }
-        logs
-    }
+/// Finds the names that were not UTF-8, and so came to us with `\u{fffd}` in them.
+pub fn as_on_disk(path: &Path) -> PathBuf {
+    path.iter().fold(PathBuf::new(), |folder, name| {
+        let restored = name.to_str().filter(|name| name.contains('\u{fffd}')).and_then(|name| {
+            let entries = folder.read_dir().ok()?.map_while(Result::ok).map(|entry| entry.file_name());
+            let mut alike = entries.filter(|own| own.to_string_lossy() == name);
+            alike.next().filter(|_| alike.next().is_none())
+        });
+        folder.join(restored.as_deref().unwrap_or(name))
+    })
 }

@@ -8,6 +8,7 @@ mod epilog;
 mod fan_out;
 mod job;
 mod kernel;
+mod logs;
 mod lookup;
 pub mod node;
 mod pattern;

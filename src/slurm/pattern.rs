@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use regex::bytes::RegexBuilder;
 
-use super::job::{Array, Job};
+use super::job::{Array, Job, as_on_disk};
 
 /// What Slurm writes for `%a` outside an array.
 const NO_INDEX: &str = "4294967294";
@@ -80,18 +80,6 @@ impl Pattern {
         paths.sort();
         (paths, are_cut_off)
     }
-}
-
-/// Finds the names that were not UTF-8, and so came to us with `\u{fffd}` in them.
-pub fn as_on_disk(path: &Path) -> PathBuf {
-    path.iter().fold(PathBuf::new(), |folder, name| {
-        let restored = name.to_str().filter(|name| name.contains('\u{fffd}')).and_then(|name| {
-            let entries = folder.read_dir().ok()?.map_while(Result::ok).map(|entry| entry.file_name());
-            let mut alike = entries.filter(|own| own.to_string_lossy() == name);
-            alike.next().filter(|_| alike.next().is_none())
-        });
-        folder.join(restored.as_deref().unwrap_or(name))
-    })
 }
 
 struct Expansion<'a> {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::members::{Member, system_call};
-use super::silence::Silence;
 use crate::diagnose::candidate::Candidate;
+use crate::diagnose::silence::Silence;
 use crate::diagnose::waits::{Operation, are_few, commonest, own_frame, place_of, waits_for_device};
 use crate::job::Attempt;
 use crate::ranges::name_ranks;

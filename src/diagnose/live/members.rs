@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Frame;
 use crate::diagnose::candidate::Citation;
-use crate::diagnose::waits::{own_frame, place_of, went_on};
+use crate::diagnose::waits::{has_sure_rank, own_frame, place_of, went_on};
 use crate::job::{Attempt, FileId, Observation, Process};
 use crate::read::live::{Inspection, Probe};
 use crate::read::{Content, FactKind, FileReading, Line, StackDump};
@@ -106,18 +106,6 @@ fn dumped<'a>(attempt: &'a Attempt<'a>) -> Vec<Member<'a>> {
 fn live_dump<'a>(attempt: &Attempt<'_>, observation: &Observation<'a>) -> Option<&'a StackDump> {
     let FactKind::Stack(dump) = &observation.fact.kind else { return None };
     (!dump.crashed && !went_on(attempt.process(observation.process), observation)).then_some(dump)
-}
-
-/// Whether a dump's label is a rank. One under which the dumps of several processes stand is a node's.
-pub fn has_sure_rank(attempt: &Attempt<'_>, dump: &Observation<'_>) -> bool {
-    let process = attempt.process(dump.process);
-    let mut pids = process.observations.iter().filter_map(|&index| match &attempt.observations[index].fact.kind {
-        FactKind::Stack(dump) if !dump.frames.iter().any(|frame| frame.function == "_worker_loop") => dump.pid,
-        _ => None,
-    });
-    process.rank.is_some()
-        && dump.fact.named_rank.is_none()
-        && pids.next().is_none_or(|first| pids.all(|pid| pid == first))
 }
 
 impl<'a> Member<'a> {

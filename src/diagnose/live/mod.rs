@@ -2,15 +2,11 @@
 
 mod blame;
 mod members;
-pub mod silence;
 mod tree;
-
-pub use members::has_sure_rank;
-
-use silence::Silence;
 
 use super::candidate::Candidate;
 use super::claim::Proposal;
+use super::silence::Silence;
 use crate::job::Attempt;
 use crate::rules::Tag;
 use crate::units::duration;

@@ -83,6 +83,14 @@ pub enum Dump<'a> {
     Read(FileId, &'a Recording),
 }
 
+/// A dump that was read, and whose it is.
+#[derive(Clone, Copy)]
+pub struct RankDump<'a> {
+    pub rank: u32,
+    pub file: FileId,
+    pub recording: &'a Recording,
+}
+
 #[derive(Clone, Copy)]
 pub struct Stack<'a> {
     /// Outermost first.

@@ -29,7 +29,7 @@ use graph::Graph;
 pub use mismatch::ORDER_ADVICE;
 use origin::{Origin, WaitAnalysis};
 use sources::Logs;
-pub use sources::{waits_for_device, went_on};
+pub use sources::{has_sure_rank, waits_for_device, went_on};
 use standstill::Standstill;
 pub use status::fewer_steps;
 use status::{RankStatuses, first_timeout, is_afterthought, own_errors};
@@ -38,6 +38,7 @@ pub use vote::{are_few, commonest};
 use super::candidate::Candidate;
 use super::claim::{Claim, Note, Proposal, causes, numbered};
 use super::rule_ids;
+use super::silence::Silence;
 use crate::Category;
 use crate::job::Attempt;
 use crate::rules::{Scope, Tag};
@@ -54,7 +55,7 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     let standstill = Standstill::measure(attempt, candidates);
     let was_running = standstill.as_ref().is_some_and(Standstill::is_brief);
     let standstill = standstill.filter(Standstill::is_hang);
-    let is_stalled = super::live::silence::Silence::measure(attempt).is_some_and(|silence| silence.is_stall());
+    let is_stalled = Silence::measure(attempt).is_some_and(|silence| silence.is_stall());
     let facts = sources::gather(&logs, standstill.is_some() || is_stalled);
     if facts.ranks.is_empty() && facts.unattributed.is_empty() && facts.call_tables.is_empty() && standstill.is_none() {
         return None;

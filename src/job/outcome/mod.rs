@@ -11,8 +11,7 @@ mod wait;
 mod work;
 
 use finish::Finish;
-pub use survival::Survival;
-pub use trouble::Trouble;
+pub use trouble::{Survival, Trouble};
 use work::Work;
 
 use super::{Attempt, Exit, FileId};

@@ -2,29 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Trouble;
 use super::finish::Finish;
+use super::trouble::{Survival, Trouble};
 use super::work::{WHILE, Work};
 use crate::Category;
 use crate::job::{Attempt, Exit, ExitStatus, FileId, ProcessId, TimeInterval};
 use crate::read::{ExceptionKind, Level};
 use crate::rules::{Fatality, RuleRole, Strength, Tag};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Survival {
-    /// Nothing shows that the job got past it.
-    Stands,
-    /// It was caught or only remarked on, and something else did end a process.
-    Rivalled,
-    /// It was caught, and much output follows it.
-    MayBeHandled,
-    /// It was only a warning, or far from the end: a cause if the job has no better one.
-    LastResort,
-    /// It was logged after the work was done, and nothing shows that the job failed.
-    AfterWork,
-    /// With how that is known.
-    Outlived(&'static str),
-}
 
 pub struct Judge<'a> {
     attempt: &'a Attempt<'a>,

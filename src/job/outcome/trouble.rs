@@ -1,6 +1,5 @@
 //! Picks out the observations that report something wrong, each with the rule that says most about it.
 
-use super::Survival;
 use crate::Category;
 use crate::job::{Attempt, FileId, ProcessId, TimeInterval};
 use crate::read::{Exception, ExceptionKind, Fact, FactKind, Level, Line, Link};
@@ -23,6 +22,23 @@ pub struct Trouble<'r> {
     /// The fact's, unless [`raise_levels`] found that it is graver than it says.
     pub level: Level,
     pub survival: Survival,
+}
+
+/// Whether the job got past a trouble, as `survival.rs` decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Survival {
+    /// Nothing shows that the job got past it.
+    Stands,
+    /// It was caught or only remarked on, and something else did end a process.
+    Rivalled,
+    /// It was caught, and much output follows it.
+    MayBeHandled,
+    /// It was only a warning, or far from the end: a cause if the job has no better one.
+    LastResort,
+    /// It was logged after the work was done, and nothing shows that the job failed.
+    AfterWork,
+    /// With how that is known.
+    Outlived(&'static str),
 }
 
 #[derive(Clone, Copy)]

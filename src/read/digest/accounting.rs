@@ -1,6 +1,6 @@
 //! The stored form of Slurm's records.
 
-use super::log::Line;
+use super::line::Line;
 use super::wire::{Count, wire};
 use crate::read::accounting;
 

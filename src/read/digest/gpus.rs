@@ -1,6 +1,6 @@
 //! The stored form of `nvidia-smi` output.
 
-use super::log::Line;
+use super::line::Line;
 use super::wire::{Count, wire, wire_enum};
 use crate::read::smi;
 

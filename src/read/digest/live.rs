@@ -1,6 +1,6 @@
 //! The stored form of inspected ranks, RAS reports and Inspector's timings.
 
-use super::log::Frame;
+use super::line::Frame;
 use super::wire::{Count, Rank, Size, wire, wire_enum};
 use crate::read::{inspector, live, ras};
 

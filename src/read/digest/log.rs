@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::accounting::Record;
 use super::gpus::GpuStatus;
-use super::wire::{Count, Flaw, Float, Match, Micros, Rank, Run, Size, Unpacking, Wire, wire, wire_enum};
+use super::line::{Frame, Line, Stamp};
+use super::wire::{Count, Flaw, Float, Match, Rank, Run, Size, Unpacking, Wire, wire, wire_enum};
 use crate::read;
 use crate::rules::RuleSet;
 
@@ -36,13 +37,6 @@ wire! {
         "pid" = pid: Option<u32>,
         "kernel" = kernel: bool,
     }
-    Stamp for read::Stamp {
-        "micros" = micros: Micros,
-        "resolution" = resolution: u32,
-        "has_year" = has_year: bool,
-        "zone" = zone: Option<i16>,
-    }
-    Line for read::Line { "number" = number: Count, "text" = text: String, "stamp" = stamp: Option<Stamp> }
     Fact for read::Fact {
         "line" = line: Line,
         "kind" = kind: FactKind,
@@ -75,12 +69,6 @@ wire! {
         "detail" = detail: Option<Line>,
         "frames" = frames: Vec<Frame>,
         "matches" = matches: Vec<(Match, Line)>,
-    }
-    Frame for crate::Frame {
-        "file" = file: String,
-        "line" = line: u32,
-        "function" = function: String,
-        "code" = code: String,
     }
     StackDump for read::StackDump {
         "frames" = frames: Vec<Frame>,

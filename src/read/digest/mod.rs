@@ -5,6 +5,7 @@
 mod accounting;
 mod file;
 mod gpus;
+mod line;
 mod live;
 mod log;
 mod merge;

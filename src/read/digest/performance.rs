@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::log::Frame;
+use super::line::Frame;
 use super::wire::{Flaw, Float, Rank, Size, Unpacking, Wire, wire, wire_enum};
 use crate::read::{snapshot, trace};
 use crate::rules::RuleSet;

@@ -1,6 +1,6 @@
 //! The stored form of a flight-recorder dump's summary.
 
-use super::log::Frame;
+use super::line::Frame;
 use super::wire::{Micros, Rank, Size, wire};
 use crate::read::recorder;
 

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use memchr::memmem::{find, rfind};
 
-use crate::slurm::job::{Job, Logs};
+use crate::slurm::job::Job;
+use crate::slurm::logs::Logs;
 use crate::slurm::now;
 use crate::slurm::search::tail;
 

@@ -7,17 +7,12 @@ use rustc_hash::FxHashSet;
 
 use super::{Logs, stale};
 use crate::diagnose::waits::call::{Arguments, Call, Operation};
-use crate::diagnose::waits::facts::{CallTable, Dump, Group, GroupId, History, Progress, Source, Wait, WaitFacts};
+use crate::diagnose::waits::facts::{
+    CallTable, Dump, Group, GroupId, History, Progress, RankDump, Source, Wait, WaitFacts,
+};
 use crate::job::{Attempt, FileId};
 use crate::read::Content;
-use crate::read::recorder::{self, Entry, Recording, Signature};
-
-#[derive(Clone, Copy)]
-pub struct RankDump<'a> {
-    pub rank: u32,
-    pub file: FileId,
-    pub recording: &'a Recording,
-}
+use crate::read::recorder::{self, Entry, Signature};
 
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let mut dumps = newest_of_each_rank(logs.attempt, facts);

@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::dumps::{RankDump, wait_of};
+use super::dumps::wait_of;
 use crate::diagnose::waits::call::Operation;
-use crate::diagnose::waits::facts::{Dump, GroupId, Source, Wait, WaitFacts};
+use crate::diagnose::waits::facts::{Dump, GroupId, RankDump, Source, Wait, WaitFacts};
 
 /// Ranks with their last entry.
 type Waiters<'a> = Vec<(u32, Wait<'a>)>;

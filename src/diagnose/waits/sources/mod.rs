@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 
 pub use dumps::call_of;
 pub use reports::listed_absent;
-pub use stacks::{waits_for_device, went_on};
+pub use stacks::{has_sure_rank, waits_for_device, went_on};
 
 use super::facts::WaitFacts;
 use crate::Role;

@@ -15,7 +15,7 @@ pub fn add<'a>(attempt: &'a Attempt<'a>, facts: &mut WaitFacts<'a>, is_hung: boo
         let process = attempt.process(observation.process);
         match (&observation.fact.kind, process.rank) {
             (FactKind::Stack(dump), _) if dump.crashed || went_on(process, observation) => {}
-            (FactKind::Stack(_), Some(_)) if !crate::diagnose::live::has_sure_rank(attempt, observation) => {}
+            (FactKind::Stack(_), Some(_)) if !has_sure_rank(attempt, observation) => {}
             (FactKind::Stack(dump), Some(rank)) => drop(dumps.insert(rank, (observation, dump))),
             (FactKind::Exception(_), Some(rank)) if facts.has_timeouts || is_hung => {
                 add_interrupted(facts, rank, observation)
@@ -65,6 +65,19 @@ fn add_interrupted<'a>(facts: &mut WaitFacts<'a>, rank: u32, observation: &Obser
     }
 }
 
+/// Whether a dump's label is a rank. One under which the dumps of several processes stand is a node's.
+pub fn has_sure_rank(attempt: &Attempt<'_>, dump: &Observation<'_>) -> bool {
+    let process = attempt.process(dump.process);
+    let mut pids = process.observations.iter().filter_map(|&index| match &attempt.observations[index].fact.kind {
+        FactKind::Stack(dump) if !dump.frames.iter().any(|frame| frame.function == "_worker_loop") => dump.pid,
+        _ => None,
+    });
+    process.rank.is_some()
+        && dump.fact.named_rank.is_none()
+        && pids.next().is_none_or(|first| pids.all(|pid| pid == first))
+}
+
+/// Whether the process logged a step after its stack was dumped.
 pub fn went_on(process: &Process<'_>, dump: &Observation<'_>) -> bool {
     process.steps.last().is_some_and(|step| match step.file == dump.file {
         true => step.step.line > dump.fact.last_line().number,

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Logs;
-use super::dumps::RankDump;
+use crate::diagnose::waits::facts::RankDump;
 use crate::job::{TimeInterval, zones};
 use crate::rules::Tag;
 

@@ -1,8 +1,8 @@
 //! How long a running job has made no progress, beside the pauses that it has shown before.
 
+use super::candidate::Citation;
+use super::series::cite_step;
 use crate::Ending;
-use crate::diagnose::candidate::Citation;
-use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, FileId, Process, TimeInterval, TimedStep};
 use crate::read::live::Present;
 use crate::rules::Mark;
