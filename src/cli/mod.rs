@@ -1,7 +1,6 @@
 //! The command line, one file per subcommand. It only calls the stages.
 
 mod analyze;
-mod analyzers;
 mod bundle;
 mod collect;
 mod epilog;

@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::analyzers;
 use super::output::Output;
 use crate::Error;
 use crate::report::printable;
+use crate::rules::wordings::SUMMARIES;
 use crate::rules::{Rule, RuleRole, RuleSet, Setting};
 
 #[derive(clap::Args)]
@@ -72,9 +72,10 @@ fn mentioning(rules: &RuleSet, text: &str) -> Vec<[String; 4]> {
         let is_wanted = [&rule.id, &category, &rule.title].into_iter().chain(&rule.literals).any(|own| mentions(own));
         is_wanted.then(|| [rule.id.clone(), rule.role.name().to_owned(), category, rule.summary()])
     });
-    let of_analyzers = analyzers::all()
-        .filter(|own| [own.id, own.category, own.summary].into_iter().any(mentions))
-        .map(|own| [own.id, "analyzer", own.category, own.summary].map(str::to_owned));
+    let of_analyzers = SUMMARIES
+        .iter()
+        .filter(|own| [own.id, own.category, own.text].into_iter().any(mentions))
+        .map(|own| [own.id, "analyzer", own.category, own.text].map(str::to_owned));
     let mut found: Vec<[String; 4]> = of_rules.chain(of_analyzers).collect();
     found.sort();
     found
@@ -103,9 +104,9 @@ fn show(rules: &RuleSet, id: &str) -> Result<String, Error> {
 
 fn show_analyzer(rules: &RuleSet, id: &str) -> Result<String, Error> {
     const SUGGESTED: usize = 8;
-    if let Some(analyzer) = analyzers::all().find(|analyzer| analyzer.id == id) {
+    if let Some(analyzer) = SUMMARIES.iter().find(|analyzer| analyzer.id == id) {
         const NO_FILE: &str = "An analyzer derives this finding from the files, so it has no rule to copy and change.";
-        return Ok(format!("# {id}: {}.\n# {NO_FILE}\n", analyzer.summary));
+        return Ok(format!("# {id}: {}.\n# {NO_FILE}\n", analyzer.text));
     }
     let similar: Vec<String> = mentioning(rules, id).into_iter().take(SUGGESTED).map(|[id, ..]| id).collect();
     let help = if similar.is_empty() {
@@ -132,7 +133,7 @@ fn check(paths: &[PathBuf], line: Option<&str>) -> Result<String, Error> {
     for rule in checked.iter().filter(|_| !paths.is_empty()) {
         let replaces = built_in.find(&rule.id).map(|_| "replaces the built-in rule of that id".to_owned());
         for remark in
-            replaces.into_iter().chain(rules.doubts(rule, |id| analyzers::all().any(|analyzer| analyzer.id == id)))
+            replaces.into_iter().chain(rules.doubts(rule, |id| SUMMARIES.iter().any(|analyzer| analyzer.id == id)))
         {
             let _ = writeln!(text, "{}: {}", rule.id, printable(&remark));
         }

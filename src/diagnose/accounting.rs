@@ -6,7 +6,7 @@ use super::rule_ids;
 use crate::job::{Attempt, FileId, Signal};
 use crate::ranges::fold_hosts;
 use crate::read::accounting::Record;
-use crate::rules::{Strength, Tag};
+use crate::rules::{Strength, Tag, wordings};
 use crate::{Category, Role};
 
 type Cited<'a> = (FileId, &'a Record);
@@ -26,15 +26,11 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
 fn output_not_opened<'a>((file, record): Cited<'a>) -> Candidate<'a> {
     Candidate {
-        rule: "slurm.output-not-opened",
         role: Role::Cause,
-        category: Category::Storage,
         strength: Strength::Indirect,
         title: format!("{} did not start, because Slurm could not open its output file", subject(record)).into(),
-        meaning: "The status 0:53 stands for slurmd's I/O error. No signal was sent, and there is no log.".into(),
-        advice: "Create the folders of --output and --error, and check that you can write there from the nodes.".into(),
         evidence: vec![Citation::Line(file, &record.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::SLURM_OUTPUT_NOT_OPENED)
     }
 }
 
@@ -152,16 +148,13 @@ pub fn bare_status<'a>((file, record): Cited<'a>) -> Option<Candidate<'a>> {
     };
     let candidate = Candidate {
         details: Vec::from_iter(doubt),
-        rule: "slurm.exit-status",
         variant: format!("{}:{}", record.exit_code, record.signal),
         role,
         category,
         strength: Strength::Indirect,
         title: title.into(),
-        meaning: "Slurm recorded this status, and nothing in these files says what led to it.".into(),
-        advice: "Read the end of the job's standard error, and check that it is among these files.".into(),
         evidence: vec![Citation::Line(file, &record.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::SLURM_EXIT_STATUS)
     };
     Some(if role == Role::Symptom { candidate.tagged(Tag::Summary) } else { candidate.tagged(Tag::BareStatus) })
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::job::{Attempt, FileId, Matched, ProcessId, TimeInterval};
 use crate::read::{ExceptionKind, Line};
+use crate::rules::wordings::Wording;
 use crate::rules::{Explains, Match, Rule, RuleRole, Scope, Strength, Tag, TagSet};
 use crate::{ActionKind, Category, Evidence, Frame, LookAt, Role, Table};
 
@@ -110,6 +111,23 @@ impl<'a> Candidate<'a> {
             meaning: Cow::Borrowed(&rule.meaning),
             advice: Cow::Borrowed(&rule.advice),
             ..Self::default()
+        }
+    }
+
+    /// A candidate with an analyzer's id, category and fixed texts.
+    pub fn worded(wording: &Wording) -> Self {
+        Self::default().reworded(wording)
+    }
+
+    /// Gives it an analyzer's id, category and fixed texts, in place of those that it has.
+    pub fn reworded(self, wording: &Wording) -> Self {
+        Self {
+            rule: wording.id,
+            category: wording.category.unwrap_or_default(),
+            title: wording.title.into(),
+            meaning: wording.meaning.into(),
+            advice: wording.advice.into(),
+            ..self
         }
     }
 

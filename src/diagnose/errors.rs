@@ -8,7 +8,7 @@ use super::masks::message_without_particulars;
 use crate::job::{Attempt, Observation, Signal, Survival, Trouble, short_host};
 use crate::ranges::{expand_hosts, parse_ranks};
 use crate::read::{ExceptionKind, FactKind, Line, Link};
-use crate::rules::{Blame, Match, RuleRole, Strength, Tag};
+use crate::rules::{Blame, Match, RuleRole, Strength, Tag, wordings};
 use crate::{Category, Frame, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
@@ -176,16 +176,13 @@ fn with_term<'a>(candidate: Candidate<'a>, trouble: &Trouble<'a>) -> Candidate<'
 fn unknown_line<'a>(trouble: &Trouble<'a>) -> Candidate<'a> {
     let gist = trouble.fact.severe().map_or("", |severe| &severe.gist);
     Candidate {
-        rule: "lead.last-error",
         variant: message_without_particulars(gist),
         role: Role::Cause,
         category: Category::Exception,
         title: format!("{{who}} {}: {}", if trouble.stands() { "stopped after" } else { "logged" }, shortened(gist))
             .into(),
-        meaning: "No rule knows this message, and no work follows it.".into(),
-        advice: "Look the message up in the source or the manual of the program that printed it.".into(),
         evidence: vec![Citation::Line(trouble.file, &trouble.fact.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LEAD_LAST_ERROR)
     }
 }
 
@@ -202,16 +199,13 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
         || link.type_name == "RuntimeError"
             && link.frames.last().is_some_and(|frame| frame.file.ends_with("distributed_c10d.py"));
     let candidate = Candidate {
-        rule: "python.exception",
         variant,
         role: Role::Cause,
-        category: Category::Exception,
         strength: if is_in_communication { Strength::Indirect } else { Strength::Direct },
         title: format!("{{who}} raised {}", headline_of(link)).into(),
-        meaning: "No rule knows this error, so it most likely comes from the program's own code or input.".into(),
         advice: where_to_start(if link.frames.is_empty() { trouble.fact.frames() } else { &link.frames }),
         evidence: vec![Citation::Line(trouble.file, &link.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::PYTHON_EXCEPTION)
     };
     let candidate = candidate.in_process(attempt, trouble.process);
     if is_programming_error(link) { candidate } else { candidate.tagged(Tag::Unclassified) }
@@ -219,7 +213,7 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
 
 fn where_to_start(frames: &[Frame]) -> Cow<'static, str> {
     let Some(own) = frames.iter().rfind(|frame| frame.is_user_code() && frame.file != "<string>") else {
-        return "Look the message up in the library that raised it, and check what it was given.".into();
+        return wordings::PYTHON_EXCEPTION.advice.into();
     };
     format!(
         "Start at {}:{}, the innermost frame of your own code.",
@@ -249,16 +243,12 @@ fn unknown_abort<'a>(trouble: &Trouble<'a>, link: &'a Link, variant: String) -> 
     // With its `what():` line lost, the abort only repeats the error that was logged before it.
     let is_bare = link.message.is_empty();
     let candidate = Candidate {
-        rule: "cpp.uncaught-exception",
         variant,
         role: if is_bare && link.type_name.starts_with("c10::Dist") { Role::Symptom } else { Role::Cause },
-        category: Category::Crash,
         strength: if is_bare { Strength::Vague } else { Strength::Direct },
         title: format!("{{who}} aborted on {}", headline_of(link)).into(),
-        meaning: "A C++ exception that nothing caught ended the process, often from a background thread.".into(),
-        advice: "The message and the native frames below it name the library that threw it.".into(),
         evidence: vec![Citation::Line(trouble.file, &link.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::CPP_UNCAUGHT_EXCEPTION)
     };
     if candidate.role == Role::Symptom { candidate.tagged(Tag::Wrapper) } else { candidate.tagged(Tag::Unclassified) }
 }

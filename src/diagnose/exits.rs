@@ -7,11 +7,19 @@ use super::candidate::{Candidate, Citation, FirstLines, well_before};
 use super::claim::{Claim, Proposal, causes};
 use super::faults::node_records::is_record;
 use crate::job::{Attempt, Exit, ExitStatus, FileId, ProcessId, Signal};
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
+const SIGHUP: ExitStatus = ExitStatus::Signal(1);
+const SIGINT: ExitStatus = ExitStatus::Signal(2);
+const SIGILL: ExitStatus = ExitStatus::Signal(4);
+const SIGTRAP: ExitStatus = ExitStatus::Signal(5);
 const SIGABRT: ExitStatus = ExitStatus::Signal(6);
+const SIGBUS: ExitStatus = ExitStatus::Signal(7);
+const SIGFPE: ExitStatus = ExitStatus::Signal(8);
 const SIGKILL: ExitStatus = ExitStatus::Signal(9);
+const SIGSEGV: ExitStatus = ExitStatus::Signal(11);
 const SIGTERM: ExitStatus = ExitStatus::Signal(15);
 
 /// The fatal errors that could account for an exit.
@@ -71,7 +79,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         let mut candidate = describe(exit).in_process(attempt, exit.process).tagged(Tag::Exit);
         let process = attempt.process(exit.process);
         let is_first = exit.named_first || attempt.exits[0].cited.line == exit.cited.line;
-        let is_stop = matches!(exit.status, SIGTERM | SIGKILL | ExitStatus::Signal(1 | 2));
+        let is_stop = matches!(exit.status, SIGTERM | SIGKILL | SIGHUP | SIGINT);
         let is_unseen = process.rank.is_none_or(|rank| !attempt.coverage.covers(rank));
         let has_own_error = process.is_single && errors.in_process.contains(&exit.process);
         let is_accounted_for = match exit.status {
@@ -148,12 +156,7 @@ fn mark_sequels(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
 }
 
 fn describe<'a>(exit: &Exit<'a>) -> Candidate<'a> {
-    let words = match exit.status {
-        ExitStatus::Code(_) => &EXIT_CODE,
-        ExitStatus::Signal(number) => {
-            SIGNALS.iter().find(|(numbers, _)| numbers.contains(&number)).map_or(&OTHER_SIGNAL, |(_, words)| words)
-        }
-    };
+    let (wording, tag, strength, setting) = kind_of(exit.status);
     let title = match exit.status {
         ExitStatus::Code(code) => format!("{{who}} exited with code {code}"),
         ExitStatus::Signal(number) => match Signal::numbered(number) {
@@ -162,104 +165,30 @@ fn describe<'a>(exit: &Exit<'a>) -> Candidate<'a> {
         },
     };
     let candidate = Candidate {
-        rule: words.rule,
         variant: title.clone(),
         role: Role::Cause,
-        category: words.category,
-        strength: words.strength,
+        strength,
         time: exit.cited.time,
         position: Some((exit.cited.file, exit.cited.line.number)),
         title: title.into(),
-        meaning: words.meaning.into(),
-        advice: words.advice.into(),
         evidence: vec![Citation::Line(exit.cited.file, exit.cited.line)],
-        settings: words.setting.iter().map(|&setting| setting.to_owned()).collect(),
-        ..Candidate::default()
+        settings: Vec::from_iter(setting.map(str::to_owned)),
+        ..Candidate::worded(wording)
     };
-    candidate.tagged(words.tag)
+    candidate.tagged(tag)
 }
 
-struct Words {
-    rule: &'static str,
-    tag: Tag,
-    category: Category,
-    strength: Strength,
-    meaning: &'static str,
-    advice: &'static str,
-    setting: Option<&'static str>,
+/// Its wording, its tag, how much it says of the fault, and the setting that would show more next time.
+fn kind_of(status: ExitStatus) -> (&'static Wording, Tag, Strength, Option<&'static str>) {
+    use Strength::{Direct, Indirect, Vague};
+    const SHOW_STACK: Option<&str> = Some("PYTHONFAULTHANDLER=1");
+    match status {
+        ExitStatus::Code(_) => (&wordings::EXIT_CODE, Tag::ExitCode, Vague, Some("PYTHONUNBUFFERED=1")),
+        SIGSEGV => (&wordings::EXIT_SEGMENTATION_FAULT, Tag::Sigsegv, Direct, SHOW_STACK),
+        SIGILL | SIGTRAP | SIGFPE => (&wordings::EXIT_BAD_INSTRUCTION, Tag::Sigill, Direct, SHOW_STACK),
+        SIGBUS => (&wordings::EXIT_BUS_ERROR, Tag::Sigbus, Direct, SHOW_STACK),
+        SIGABRT => (&wordings::EXIT_ABORT, Tag::Sigabrt, Indirect, SHOW_STACK),
+        SIGKILL => (&wordings::EXIT_KILLED, Tag::Sigkill, Indirect, None),
+        ExitStatus::Signal(_) => (&wordings::EXIT_SIGNAL, Tag::Sigterm, Indirect, None),
+    }
 }
-
-const EXIT_CODE: Words = Words {
-    rule: "exit.code",
-    tag: Tag::ExitCode,
-    category: Category::Exception,
-    strength: Strength::Vague,
-    meaning: "The program chose to exit with an error, and no message from it was found.",
-    advice: "Read the last lines that it printed, and look for sys.exit or os._exit with this code.",
-    setting: Some("PYTHONUNBUFFERED=1"),
-};
-
-const CRASH: Words = Words {
-    rule: "exit.segmentation-fault",
-    tag: Tag::Sigsegv,
-    category: Category::Crash,
-    strength: Strength::Direct,
-    meaning: "Native code touched memory that it does not own: a bug in an extension or library, or two libraries built for different versions.",
-    advice: "Get a stack of the crash, then check that compiled packages match the installed PyTorch and CUDA.",
-    setting: Some("PYTHONFAULTHANDLER=1"),
-};
-
-const OTHER_SIGNAL: Words = Words {
-    rule: "exit.signal",
-    tag: Tag::Sigterm,
-    category: Category::Killed,
-    strength: Strength::Indirect,
-    meaning: "A signal ended it, and the files do not show who sent that.",
-    advice: "Look in the scheduler's or pod's events for the sender, then rerun.",
-    setting: None,
-};
-
-const SIGNALS: [(&[i32], Words); 5] = [
-    (&[11], CRASH),
-    (
-        &[4, 5, 8],
-        Words {
-            rule: "exit.bad-instruction",
-            tag: Tag::Sigill,
-            meaning: "Native code ran an instruction that the CPU refused: it was built for a newer CPU, or divided an integer by zero.",
-            advice: "Get a stack of the crash, and compare this host's CPU with the one that the packages were built on.",
-            ..CRASH
-        },
-    ),
-    (
-        &[7],
-        Words {
-            rule: "exit.bus-error",
-            tag: Tag::Sigbus,
-            meaning: "A memory-mapped page could not be had. Most often /dev/shm is full; otherwise a mapped file was cut short or replaced.",
-            advice: "Enlarge /dev/shm (--shm-size for Docker), and do not rewrite data sets or libraries that a running job has mapped.",
-            ..CRASH
-        },
-    ),
-    (
-        &[6],
-        Words {
-            rule: "exit.abort",
-            tag: Tag::Sigabrt,
-            strength: Strength::Indirect,
-            meaning: "Native code aborted, as on a failed assertion, a corrupt heap or NCCL's watchdog. It prints its reason first, and that was not found.",
-            advice: "Read the last lines of that rank's standard error.",
-            ..CRASH
-        },
-    ),
-    (
-        &[9],
-        Words {
-            rule: "exit.killed",
-            tag: Tag::Sigkill,
-            meaning: "SIGKILL cannot be caught, so the process left no message. The usual sender is the kernel when host memory runs out, but these files do not show it.",
-            advice: "Look for \"Killed process\" in that host's dmesg and for OUT_OF_MEMORY in sacct; give firstfault both to be sure.",
-            ..OTHER_SIGNAL
-        },
-    ),
-];

@@ -1,7 +1,5 @@
 //! What `nvidia-smi` says about each GPU, joined to the rank that used it.
 
-use std::borrow::Cow;
-
 use rustc_hash::FxHashMap;
 
 use super::candidate::{Candidate, Citation};
@@ -9,8 +7,9 @@ use super::claim::Proposal;
 use crate::job::{Attempt, FileId, ProcessId};
 use crate::read::Line;
 use crate::read::smi::{Condition, ConditionKind, Gpu, pci_address};
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Scope, Strength, Tag};
-use crate::{ActionKind, Category, Role};
+use crate::{ActionKind, Role};
 
 /// A GPU that ran below its clocks for heat or power.
 pub struct Throttle<'a> {
@@ -108,10 +107,10 @@ impl<'a> Listed<'a> {
         self.status.index.map(|index| index.to_string()).or_else(|| self.status.bus_id.map(pci_address))
     }
 
-    fn candidate(&self, attempt: &Attempt<'_>, line: &'a Line) -> Candidate<'a> {
+    fn candidate(&self, attempt: &Attempt<'_>, wording: &Wording, line: &'a Line) -> Candidate<'a> {
         let evidence = vec![Citation::Line(self.file, line)];
         let hosts = self.host.map(str::to_owned).into_iter().collect();
-        let candidate = Candidate { gpu: self.name(), hosts, evidence, ..Candidate::default() };
+        let candidate = Candidate { gpu: self.name(), hosts, evidence, ..Candidate::worded(wording) };
         match self.user {
             Some(user) => candidate.in_process(attempt, user),
             None => candidate,
@@ -130,58 +129,22 @@ fn throttle_reason(kind: ConditionKind) -> Option<&'static str> {
 
 fn of_condition<'a>(attempt: &Attempt<'_>, gpu: &Listed<'a>, condition: &'a Condition) -> Candidate<'a> {
     use ConditionKind::*;
-    const SLOW: &str = "It ran below its normal clocks, and every other rank waits for the slowest.";
-    let (rule, title, meaning) = match condition.kind {
-        ThermalSlowdown => ("smi.thermal-slowdown", "A GPU was throttled for heat", SLOW),
-        PowerBrake => ("smi.power-brake", "A GPU was throttled by its power supply", SLOW),
-        HardwareSlowdown => ("smi.hardware-slowdown", "A GPU was throttled for heat or power", SLOW),
-        NarrowPcieLink => {
-            ("smi.narrow-link", "A GPU's PCIe link is narrower than it can be", "Copies to it are slower.")
-        }
-        NvlinkDown => ("smi.nvlink-down", "A GPU has NVLinks that are down", "Its collectives are slower, or fail."),
-        RepairPending => ("smi.repair-pending", "A GPU has a memory repair pending", "It takes effect at a reset."),
-        RepairFailed => ("smi.repair-failed", "A GPU's memory could not be repaired", "Faulty memory stays in use."),
-        UncorrectableEcc => (
-            "smi.uncorrectable-ecc",
-            "A GPU has had uncorrectable memory errors",
-            "They are counted since the driver was loaded, which may be before this job.",
-        ),
-        NeedsReset => ("smi.needs-reset", "A GPU has failed and needs a reset", "It is unusable until then."),
-        ResetWhenIdle => (
-            "smi.drain-and-reset",
-            "A GPU should be drained and reset",
-            "Part of its memory is out of use after an error. Work that the error did not touch can go on.",
-        ),
-        NeedsPeerDrain => (
-            "smi.drain-peer-traffic",
-            "A GPU has a fault in its traffic with other GPUs",
-            "The driver asks for all of that traffic to stop.",
-        ),
-        NeedsImexRecovery => (
-            "smi.imex-recovery",
-            "A GPU's IMEX domain needs to be recovered",
-            "Memory sharing over NVLink between nodes has failed. The fault need not lie on this node.",
-        ),
-        Lost => ("smi.lost", "A GPU stopped answering the driver", "It has usually fallen off the bus."),
+    let wording = match condition.kind {
+        ThermalSlowdown => &wordings::SMI_THERMAL_SLOWDOWN,
+        PowerBrake => &wordings::SMI_POWER_BRAKE,
+        HardwareSlowdown => &wordings::SMI_HARDWARE_SLOWDOWN,
+        NarrowPcieLink => &wordings::SMI_NARROW_LINK,
+        NvlinkDown => &wordings::SMI_NVLINK_DOWN,
+        RepairPending => &wordings::SMI_REPAIR_PENDING,
+        RepairFailed => &wordings::SMI_REPAIR_FAILED,
+        UncorrectableEcc => &wordings::SMI_UNCORRECTABLE_ECC,
+        NeedsReset => &wordings::SMI_NEEDS_RESET,
+        ResetWhenIdle => &wordings::SMI_DRAIN_AND_RESET,
+        NeedsPeerDrain => &wordings::SMI_DRAIN_PEER_TRAFFIC,
+        NeedsImexRecovery => &wordings::SMI_IMEX_RECOVERY,
+        Lost => &wordings::SMI_LOST,
     };
-    let advice = match condition.kind {
-        ResetWhenIdle => "Start no new jobs on this GPU, and have it reset when it is idle.",
-        NeedsPeerDrain => {
-            "Keep jobs off this node. Have its GPU processes ended and UVM persistence turned off, \
-             and the GPU reset if it still asks for a drain."
-        }
-        NeedsImexRecovery => "Have the administrators recover the IMEX domain on all of its nodes.",
-        _ => "Keep jobs off this node, and pass this line to the administrators.",
-    };
-    let mut candidate = Candidate {
-        rule,
-        category: Category::Hardware,
-        title: Cow::Borrowed(title),
-        meaning: Cow::Borrowed(meaning),
-        advice: Cow::Borrowed(advice),
-        count: condition.samples,
-        ..gpu.candidate(attempt, &condition.line)
-    };
+    let mut candidate = Candidate { count: condition.samples, ..gpu.candidate(attempt, wording, &condition.line) };
     if gpu.status.samples > 1 {
         candidate.details.push(format!("It shows in {} of {} samples.", condition.samples, gpu.status.samples));
     }
@@ -210,13 +173,8 @@ fn mostly_idle<'a>(attempt: &Attempt<'_>, gpu: &Listed<'a>) -> Option<Candidate<
     let samples = Some(gpu.status.busy_samples).filter(|&samples| samples >= ENOUGH_SAMPLES)?;
     let mean = Some(gpu.status.busy_percent_sum / samples).filter(|&mean| mean < LOW_PERCENT)?;
     Some(Candidate {
-        rule: "smi.low-utilisation",
-        category: Category::Performance,
         action: Some(ActionKind::None),
-        title: Cow::Borrowed("A GPU was idle most of the time"),
-        meaning: Cow::Borrowed("It waited for work: for data loading, for Python, or for the disk."),
-        advice: Cow::Borrowed("Record a few steps with torch.profiler and analyse the trace to see which."),
         details: vec![format!("Its utilisation averaged {mean}% over {samples} samples.")],
-        ..gpu.candidate(attempt, gpu.status.busy_line.as_ref()?)
+        ..gpu.candidate(attempt, &wordings::SMI_LOW_UTILISATION, gpu.status.busy_line.as_ref()?)
     })
 }

@@ -1,6 +1,5 @@
 //! What there is to go by where nothing names a fault: a wait that never ends, and what only one rank or host printed.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
@@ -11,7 +10,7 @@ use super::claim::Proposal;
 use super::masks::hash_without_numbers;
 use crate::job::{Attempt, FileId};
 use crate::read::Line;
-use crate::rules::{Strength, Tag};
+use crate::rules::{Strength, Tag, wordings};
 use crate::{LookAt, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -32,15 +31,10 @@ fn endless_wait<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         .map(|micros| format!(" over {}", crate::units::duration(micros as f64 / 1e6)))
         .unwrap_or_default();
     let candidate = Candidate {
-        rule: "lead.endless-wait",
         role: Role::Symptom,
-        title: Cow::Borrowed("The log ends in the same wait, over and over"),
         meaning: format!("The line came {} times{over}, and no work follows it.", wait.count).into(),
-        advice: Cow::Borrowed(
-            "Find out what it waits for. If the job still runs, dump the stacks of its other processes.",
-        ),
         evidence: vec![Citation::Line(file, &wait.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LEAD_ENDLESS_WAIT)
     };
     Some(candidate.tagged(Tag::Summary))
 }
@@ -79,15 +73,12 @@ fn odd_one_out<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     let (ranks, (file, line)) = odd.pop_first().filter(|_| odd.is_empty() && all >= ENOUGH_RANKS)?;
     let hosts = attempt.hosts_of_ranks(&ranks);
     let lead = Candidate {
-        rule: "lead.unusual-line",
         strength: Strength::Vague,
-        title: Cow::Borrowed("{who} printed something last that the others did not"),
-        meaning: Cow::Borrowed("No rule knows the line, and it may be harmless."),
         look_at: LookAt { ranks: ranks.clone(), hosts: hosts.clone() },
         ranks,
         hosts,
         evidence: vec![Citation::Line(file, line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LEAD_UNUSUAL_LINE)
     };
     Some(lead.tagged(Tag::Lead))
 }

@@ -8,7 +8,7 @@ use super::rule_ids;
 use crate::job::{Attempt, Matched};
 use crate::read::Content;
 use crate::read::ras::{Communicator, RasReport};
-use crate::rules::{Scope, Strength, Tag};
+use crate::rules::{Scope, Strength, Tag, wordings};
 use crate::{Category, Role};
 
 /// In the order of NCCL's result codes, from 1, as RAS words them.
@@ -56,22 +56,15 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a
             }
             _ => return None,
         };
-        let (role, category, advice) = match error {
-            _ if error.contains("Remote") || error.contains("Timeout") => (Role::Symptom, Category::Unknown, ""),
-            _ if error.contains("CUDA") => (
-                Role::Cause,
-                Category::CudaError,
-                "Look for a CUDA error in that rank's output, and for an Xid in its node's kernel log.",
-            ),
-            _ if error.contains("System") => (
-                Role::Cause,
-                Category::Network,
-                "Read that rank's NCCL WARN lines, and have its node's adapters and links checked.",
-            ),
-            _ => (Role::Cause, Category::Exception, "Read that rank's NCCL WARN lines."),
+        let (role, category, wording) = match error {
+            _ if error.contains("Remote") || error.contains("Timeout") => {
+                (Role::Symptom, Category::Unknown, &wordings::RAS_COMMUNICATOR_ERROR_OF_PEER)
+            }
+            _ if error.contains("CUDA") => (Role::Cause, Category::CudaError, &wordings::RAS_COMMUNICATOR_ERROR_CUDA),
+            _ if error.contains("System") => (Role::Cause, Category::Network, &wordings::RAS_COMMUNICATOR_ERROR_SYSTEM),
+            _ => (Role::Cause, Category::Exception, &wordings::RAS_COMMUNICATOR_ERROR),
         };
         let candidate = Candidate {
-            rule: "ras.communicator-error",
             variant: error.to_owned(),
             role,
             category,
@@ -79,12 +72,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a
             ranks: own.rank.into_iter().collect(),
             hosts: vec![own.host.to_owned()],
             title: format!("{{who}} had an error in an NCCL communicator: {error}").into(),
-            meaning:
-                "NCCL's RAS service found it there. The communicator is of no more use, and its other members wait."
-                    .into(),
-            advice: advice.into(),
             evidence: vec![own.citation],
-            ..Candidate::default()
+            ..Candidate::worded(wording)
         };
         Some(candidate.explaining(Tag::Absence, Scope::Job))
     };

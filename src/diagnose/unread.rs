@@ -4,7 +4,7 @@ use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
 use crate::job::{Attempt, FileId};
 use crate::read::Content;
-use crate::rules::Tag;
+use crate::rules::{Tag, wordings};
 use crate::{Ending, Evidence, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -18,14 +18,7 @@ fn lost_traceback<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         Content::Log(log) => Some(Citation::Line(FileId(index), log.lost_traceback.as_ref()?)),
         _ => None,
     })?;
-    Some(Candidate {
-        rule: "input.traceback-not-read",
-        title: "A log holds a traceback whose error could not be read".into(),
-        meaning: "It is cut off, or lies in a wrapping that firstfault does not know.".into(),
-        advice: "Read on from that line. If the file is an export, save it as plain text, CSV or JSON.".into(),
-        evidence: vec![header],
-        ..Candidate::default()
-    })
+    Some(Candidate { evidence: vec![header], ..Candidate::worded(&wordings::INPUT_TRACEBACK_NOT_READ) })
 }
 
 fn unread_file<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
@@ -35,12 +28,5 @@ fn unread_file<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         Some(Citation::Made(Evidence { file: notice.file.clone()?, text: notice.text.clone(), ..Evidence::default() }))
     };
     let evidence: Vec<_> = notices.filter_map(cite).collect();
-    (!evidence.is_empty()).then(|| Candidate {
-        rule: "input.unread",
-        title: "A file could not be read, and the rest does not show how the job ended".into(),
-        meaning: "No failure was found in what was read.".into(),
-        advice: "Get a whole, readable copy of that file, or leave it out.".into(),
-        evidence,
-        ..Candidate::default()
-    })
+    (!evidence.is_empty()).then(|| Candidate { evidence, ..Candidate::worded(&wordings::INPUT_UNREAD) })
 }

@@ -5,9 +5,9 @@ use super::candidate::{Candidate, Citation};
 use super::claim::{Note, Proposal, causes};
 use super::exits::{Errors, is_own_error};
 use super::reasons::last_lines;
+use crate::Role;
 use crate::job::Attempt;
-use crate::rules::{Strength, Tag};
-use crate::{Category, Role};
+use crate::rules::{Strength, Tag, wordings};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
@@ -50,10 +50,10 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         reported.rank.is_some() && (reported.host.as_ref() == hosts.first() || exit.reporter == "srun")
     });
     let has_message = matches!(gone[..], [rank] if ends_in_message(attempt, rank));
-    let kind = match (was_watched, has_message) {
-        (true, _) => left_early(),
-        (false, true) => gave_up(),
-        (false, false) => disappeared(),
+    let wording = match (was_watched, has_message) {
+        (true, _) => &wordings::EXIT_EARLY,
+        (false, true) => &wordings::EXIT_AFTER_MESSAGE,
+        (false, false) => &wordings::EXIT_VANISHED,
     };
     proposal.candidates.push(
         Candidate {
@@ -65,7 +65,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
             evidence: last_words.into_iter().chain([witness.0]).collect(),
             ranks: gone,
             hosts,
-            ..kind
+            ranks_inferred: !was_watched,
+            ..Candidate::worded(wording)
         }
         .tagged(Tag::Absence)
         .tagged(Tag::SelfExit),
@@ -87,39 +88,4 @@ fn ends_in_message(attempt: &Attempt<'_>, rank: u32) -> bool {
         && earlier.len() > 1
         && earlier.iter().all(|own| own.file == last.file && own.line.stamp.is_some());
     is_bare && !is_known
-}
-
-fn gave_up<'a>() -> Candidate<'a> {
-    Candidate {
-        rule: "exit.after-message",
-        category: Category::Exception,
-        ranks_inferred: true,
-        title: "{who} went away after a last message".into(),
-        meaning: "Its output ends there, and its peers found their connections closed. Most likely the program stopped itself.".into(),
-        advice: "Search the program for that message. If it is no reason to stop, get the rank's exit status and read that host's kernel log.".into(),
-        ..Candidate::default()
-    }
-}
-
-fn left_early<'a>() -> Candidate<'a> {
-    Candidate {
-        rule: "exit.early",
-        category: Category::Exception,
-        title: "{who} exited while the others still needed it".into(),
-        meaning: "The launcher reports no failure for it, so it ended with status 0: it ran out of data, or took a branch that the others did not.".into(),
-        advice: "Make all ranks run the same number of steps, and decide on stopping together.".into(),
-        ..Candidate::default()
-    }
-}
-
-fn disappeared<'a>() -> Candidate<'a> {
-    Candidate {
-        rule: "exit.vanished",
-        category: Category::Killed,
-        ranks_inferred: true,
-        title: "{who} went away without a word".into(),
-        meaning: "Its output just ends, and its peers found their connections closed. It was killed, crashed silently, or lost its host.".into(),
-        advice: "Get its exit status from the launcher or scheduler, and read that host's kernel log.".into(),
-        ..Candidate::default()
-    }
 }

@@ -2,6 +2,7 @@
 
 use super::words::sentence;
 use crate::ranges::fold_ranks;
+use crate::rules::wordings;
 use crate::{Category, Finding, Role};
 
 /// The titles of the findings in this role that add something to the lead and to each other.
@@ -25,7 +26,7 @@ fn echoes(earlier: &Finding, later: &Finding) -> bool {
     let is_same_shortage = matches!(later.category, Category::GpuOom | Category::HostOom)
         && (earlier.category, &earlier.ranks) == (later.category, &later.ranks);
     let is_of_others = later.ranks.iter().any(|rank| earlier.ranks.binary_search(rank).is_err());
-    let is_unknown_line = later.rule == "lead.last-error" && earlier.rule != later.rule && !is_of_others;
+    let is_unknown_line = later.rule == wordings::LEAD_LAST_ERROR.id && earlier.rule != later.rule && !is_of_others;
     (is_unknown_line && is_beside)
         || is_same_shortage
         || later.title.starts_with(earlier.title.trim_end_matches('.'))

@@ -9,6 +9,7 @@ mod prefilter;
 mod rule;
 mod tag;
 mod template;
+pub mod wordings;
 
 use std::ops::Range;
 

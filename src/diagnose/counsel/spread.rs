@@ -2,7 +2,7 @@
 
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
-use crate::rules::Tag;
+use crate::rules::{Tag, wordings};
 use crate::{ActionKind, Category, Finding, Role};
 
 pub fn advise(cause: &mut Finding, others: &[Finding], attempt: &Attempt<'_>) {
@@ -23,9 +23,10 @@ pub fn advise(cause: &mut Finding, others: &[Finding], attempt: &Attempt<'_>) {
     let spared: Vec<u32> = attempt.ranks().map(|(rank, _)| rank).filter(was_spared).collect();
     if let Some(sentence) = of_one_host(cause, &spared, attempt).filter(|_| !has_rival) {
         cause.advice = format!("{sentence} {}", cause.advice);
-    } else if cause.rule == "python.exception" && all > 1 && cause.ranks.len() == all {
+    } else if cause.rule == wordings::PYTHON_EXCEPTION.id && all > 1 && cause.ranks.len() == all {
         cause.advice += " Every rank raised it, so it lies in the code, settings or input that they share.";
-    } else if cause.rule == "python.exception" && !cause.ranks.is_empty() && !spared.is_empty() && !has_rival {
+    } else if cause.rule == wordings::PYTHON_EXCEPTION.id && !cause.ranks.is_empty() && !spared.is_empty() && !has_rival
+    {
         let who = name_ranks(&cause.ranks);
         cause.advice +=
             &format!(" Other ranks got past it, so look at what differs for {who}: the data, or a branch on the rank.");

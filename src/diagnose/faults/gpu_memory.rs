@@ -9,7 +9,7 @@ use super::out_of_memory::{Numbers, Shortage, gib, size};
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Note, Proposal, numbered};
 use crate::job::{Attempt, Matched, ProcessId};
-use crate::rules::Tag;
+use crate::rules::{Tag, wordings};
 use crate::{ActionKind, Category, Frame, Table};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
             && matches!(shortage, None | Some(Shortage::Capacity | Shortage::Fragmentation))
         {
             note.details.push(leak.describe());
-            note.advice = Some(Cow::Borrowed(Leak::ADVICE));
+            note.advice = Some(Cow::Borrowed(wordings::MEMORY_CLIMBING.advice));
         }
         proposal.note(id, note);
     }

@@ -1,13 +1,12 @@
 //! Memory that climbs from step to step.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::out_of_memory::size;
-use crate::Category;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, ProcessId, TimedStep};
+use crate::rules::wordings;
 
 pub struct Leak<'a> {
     first: &'a TimedStep<'a>,
@@ -15,9 +14,6 @@ pub struct Leak<'a> {
 }
 
 impl<'a> Leak<'a> {
-    pub const ADVICE: &'static str = "Find what keeps tensors alive between steps, such as losses or outputs stored \
-        without .item() or .detach(). A smaller batch only delays the failure.";
-
     pub fn all(attempt: &'a Attempt<'a>) -> BTreeMap<ProcessId, Self> {
         let processes = attempt.processes.iter().enumerate();
         processes.filter_map(|(index, process)| Some((ProcessId(index), Self::of(&process.steps)?))).collect()
@@ -53,13 +49,10 @@ impl<'a> Leak<'a> {
 
     pub fn warning(&self, attempt: &'a Attempt<'a>, process: ProcessId) -> Option<Candidate<'a>> {
         let candidate = Candidate {
-            rule: "memory.climbing",
-            category: Category::GpuOom,
-            title: Cow::Borrowed("{who} used more memory with every step"),
-            meaning: Cow::Owned(self.describe()),
-            advice: Cow::Borrowed(Self::ADVICE),
+            meaning: self.describe().into(),
+
             evidence: vec![attempt.process(process).steps.iter().rev().find_map(|timed| cite_step(attempt, timed))?],
-            ..Candidate::default()
+            ..Candidate::worded(&wordings::MEMORY_CLIMBING)
         };
         Some(candidate.in_process(attempt, process))
     }

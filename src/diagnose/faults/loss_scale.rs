@@ -1,12 +1,10 @@
 //! A float16 loss scale that falls to nothing. One that falls from a huge start and settles is normal.
 
-use std::borrow::Cow;
-
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::claim::{Note, Proposal, causes};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, ProcessId};
-use crate::rules::Tag;
+use crate::rules::{Tag, wordings};
 use crate::{Category, Role};
 
 /// At or below this, scaling protects nothing.
@@ -38,16 +36,11 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         return proposal;
     }
     Proposal::of([Candidate {
-        rule: "numerics.scale-collapsed",
         role: if fall.is_final { Role::Cause } else { Role::Warning },
-        category: Category::Numerics,
         process: Some(fall.process),
-        title: Cow::Borrowed("The loss scale collapsed"),
-        meaning: Cow::Borrowed("Gradients overflowed at every scale, and each of those steps was skipped."),
-        advice: Cow::Borrowed("Resume from an earlier checkpoint with a lower learning rate, or train in bfloat16."),
         details: vec![sentence],
         evidence: vec![fall.evidence],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::NUMERICS_SCALE_COLLAPSED)
     }])
 }
 

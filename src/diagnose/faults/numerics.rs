@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
+use crate::Role;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Note, Proposal, causes};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, ProcessId, TimedStep};
 use crate::read::Step;
-use crate::rules::{Scope, Strength, Tag};
-use crate::{Category, Role};
+use crate::rules::{Scope, Strength, Tag, wordings};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Quantity {
@@ -115,11 +115,9 @@ fn diverged<'a>(attempt: &'a Attempt<'a>, first: &Onset<'a>, onsets: &[Onset<'a>
     if !ranks.is_empty() {
         details.push("Other ranks were still finite at that step; averaging gradients spreads it.".to_owned());
     }
-    let meaning = match onsets.iter().map(|onset| onset.length).max() {
-        Some(1) => "It is the last value logged. Training does not recover once the weights have taken it in.",
-        _ => {
-            "It never became finite again, so the later steps and checkpoints are worthless, even if the job exited 0."
-        }
+    let wording = match onsets.iter().map(|onset| onset.length).max() {
+        Some(1) => &wordings::NUMERICS_NOT_FINITE_LAST_VALUE,
+        _ => &wordings::NUMERICS_NOT_FINITE,
     };
     let mut from_onset =
         attempt.process(first.process).steps.iter().skip_while(|timed| !std::ptr::eq(timed.step, step));
@@ -128,9 +126,7 @@ fn diverged<'a>(attempt: &'a Attempt<'a>, first: &Onset<'a>, onsets: &[Onset<'a>
         onsets.iter().find(|later| later.order().0 > first.order().0).and_then(|later| cite_step(attempt, later.first)),
     );
     Some(Candidate {
-        rule: "numerics.not-finite",
         role: Role::Cause,
-        category: Category::Numerics,
         strength: if onsets.iter().any(|onset| onset.length > 1) { Strength::Direct } else { Strength::Indirect },
         process: Some(first.process),
         hosts: attempt.hosts_of_ranks(&ranks),
@@ -138,14 +134,9 @@ fn diverged<'a>(attempt: &'a Attempt<'a>, first: &Onset<'a>, onsets: &[Onset<'a>
         time: first.first.time,
         position: Some((first.first.file, step.line)),
         title: Cow::Owned(format!("{whose} {what} turned {value}{at}")),
-        meaning: Cow::Borrowed(meaning),
-        advice: Cow::Borrowed(
-            "Resume from a checkpoint before that step. If it recurs there, check that batch and lower the learning \
-             rate; if it follows one node, suspect that node's GPU.",
-        ),
         details,
         evidence,
-        ..Candidate::default()
+        ..Candidate::worded(wording)
     })
 }
 
@@ -218,14 +209,9 @@ fn recovered<'a>(attempt: &'a Attempt<'a>, process: ProcessId, steps: &'a [Timed
     };
     let timed = steps.iter().filter(is_unscaled_nan).find(|timed| timed.step.text.is_some())?;
     let candidate = Candidate {
-        rule: "numerics.recovered",
-        category: Category::Numerics,
         time: timed.time,
-        title: Cow::Borrowed("{who} logged a loss that was not finite, and recovered"),
-        meaning: Cow::Borrowed("Later steps had finite losses again."),
-        advice: Cow::Borrowed("Check that batch: one with no valid labels does this."),
         evidence: vec![cite_step(attempt, timed)?],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::NUMERICS_RECOVERED)
     };
     Some(candidate.in_process(attempt, process))
 }

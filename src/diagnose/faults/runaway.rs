@@ -1,10 +1,10 @@
 //! A logged quantity other than the loss that turned NaN, or exploded, and stayed so.
 
+use crate::Role;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::{Attempt, FileId};
 use crate::read::{Remark, Runaway};
-use crate::rules::{Strength, Tag};
-use crate::{Category, Role};
+use crate::rules::{Strength, Tag, wordings};
 
 /// `None` if a finite loss follows it: a metric of a class with no samples is NaN in the best of runs.
 pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
@@ -24,20 +24,17 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     if steps.any(|timed| timed.step.is_finite() && (timed.file != file || timed.step.line > runaway.onset.number)) {
         return None;
     }
+    let wording = if runaway.is_huge { &wordings::NUMERICS_RUNAWAY_EXPLODED } else { &wordings::NUMERICS_RUNAWAY };
     Some(Candidate {
-        rule: "numerics.runaway",
         role: Role::Cause,
-        category: Category::Numerics,
         strength: Strength::Indirect,
         position: Some((file, runaway.onset.number)),
-        title: if runaway.is_huge { "A logged quantity exploded" } else { "A logged quantity turned NaN" }.into(),
         meaning: match runaway.count {
-            1 => "Other quantities followed, up to the end of the output.".into(),
+            1 => wording.meaning.into(),
             count => format!("It stayed so in all {count} lines of its kind from there on.").into(),
         },
-        advice: "Check the inputs, and the step size or learning rate, at the first such line.".into(),
         evidence: vec![Citation::Line(file, &runaway.onset), Citation::Line(file, &remark.line)],
-        ..Candidate::default()
+        ..Candidate::worded(wording)
     })
 }
 

@@ -10,9 +10,10 @@ use crate::diagnose::waits::{Operation, are_few, commonest, own_frame, place_of,
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
 use crate::read::live::{AwaitedKind, Probe};
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Mark, Scope, Strength, Tag};
 use crate::units::duration;
-use crate::{ActionKind, Category, Frame, LookAt, Role};
+use crate::{ActionKind, Frame, LookAt, Role};
 
 const NETWORK_FILE_SYSTEMS: [&str; 9] = ["nfs", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "cifs", "fuse", "panfs"];
 
@@ -209,81 +210,52 @@ fn awaited<'a>(
     };
     let waiters = who_waits(waiting, whom).map(|text| format!("; {text}")).unwrap_or_default();
     let stuck = worker.or(first.probe);
-    let (meaning, advice, action) = explain(stuck, culprits.iter().chain(waiting).copied());
+    let (wording, meaning) = explain(stuck, culprits.iter().chain(waiting).copied());
     let is_seen =
         first.probe.is_some_and(is_frozen) || (!first.frames.is_empty() && are_few(culprits.len(), waiting.len()));
     let evidence = [first.cite(attempt)].into_iter().chain(worker.map(|worker| first.cite_probe(attempt, worker)));
     let candidate = Candidate {
-        rule: "hang.stuck",
         strength: if is_seen && first.probe.is_some() { Strength::Direct } else { Strength::Indirect },
         title: format!("{} {what}{others}{waiters}", first.name()).into(),
-        meaning: meaning.into(),
-        advice: advice.into(),
-        action,
+        meaning: meaning.map_or(wording.meaning.into(), Cow::Owned),
+        action: (*wording == wordings::HANG_STUCK_FILE_SYSTEM).then_some(ActionKind::Retry),
         traceback: Cow::Borrowed(first.frames),
         evidence: evidence.chain(waiting.first().map(|own| own.cite(attempt))).collect(),
-        ..blaming(attempt, culprits, Category::Hang)
+        ..blaming(attempt, culprits).reworded(wording)
     };
     [Tag::Ending, Tag::Exit].into_iter().fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job))
 }
 
-/// The meaning, the advice and the action.
+/// The wording, and the meaning if that holds values.
 fn explain<'m, 'a: 'm>(
     probe: Option<&Probe>,
     mut all: impl Iterator<Item = &'m Member<'a>>,
-) -> (String, &'static str, Option<ActionKind>) {
-    const GENERAL: (&str, &str) = (
-        "The others cannot go on until it reaches the same collective.",
-        "Find out what that call waits for: a lock, a queue, a file or a server.",
-    );
-    let Some(probe) = probe else { return (GENERAL.0.to_owned(), GENERAL.1, None) };
+) -> (&'static Wording, Option<String>) {
+    let Some(probe) = probe else { return (&wordings::HANG_STUCK, None) };
     let file_system = probe.awaited.as_ref().and_then(|own| own.file_system.as_deref());
     let remote = file_system.filter(|own| NETWORK_FILE_SYSTEMS.iter().any(|kind| own.starts_with(kind)));
-    let (meaning, advice) =
-        match (&*probe.state, probe.awaited.as_ref().filter(|_| is_frozen(probe)).map(|own| (own.kind, own.holder))) {
-            ("T" | "t", _) => (
-                "It does not run until it gets SIGCONT, or its debugger lets it.".to_owned(),
-                "Find out who stopped it; `kill -CONT` lets it go on.",
-            ),
-            (_, Some((AwaitedKind::Lock, holder))) => {
-                let rank = holder
-                    .and_then(|pid| all.find(|own| own.pid == Some(pid))?.rank)
-                    .map(|rank| format!("rank {rank}"));
-                let holder = rank
-                    .or(holder.map(|pid| format!("process {pid}")))
-                    .unwrap_or_else(|| "a process on another node, or one that has gone".to_owned());
-                (
-                    format!("The lock is held by {holder}."),
-                    "End or mend what holds the lock, and hold no lock across a collective.",
-                )
-            }
-            (_, Some((AwaitedKind::Pipe, _))) => (
-                "That is a named pipe, and nothing is at its other end.".to_owned(),
-                "Check the process that should feed it or read from it.",
-            ),
-            _ if remote.is_some() && is_frozen(probe) => {
-                let meaning = format!(
-                    "The {} file system does not answer it (state {}).",
-                    remote.unwrap_or_default(),
-                    probe.state
-                );
-                return (
-                    meaning,
-                    "Give the administrators the node and the path. The job may go on once the file system does.",
-                    Some(ActionKind::Retry),
-                );
-            }
-            ("D", _) if is_frozen(probe) => (
-                "It waits in the kernel, for a disk, a file system or a driver.".to_owned(),
-                "Read that node's kernel log (dmesg -T).",
-            ),
-            ("R", _) => (
-                format!("It uses {}% of a core, and both looks found it there.", probe.cpu_percent),
-                "Look for a loop there that never ends for this rank's data.",
-            ),
-            _ => (GENERAL.0.to_owned(), GENERAL.1),
-        };
-    (meaning, advice, None)
+    match (&*probe.state, probe.awaited.as_ref().filter(|_| is_frozen(probe)).map(|own| (own.kind, own.holder))) {
+        ("T" | "t", _) => (&wordings::HANG_STUCK_STOPPED, None),
+        (_, Some((AwaitedKind::Lock, holder))) => {
+            let rank =
+                holder.and_then(|pid| all.find(|own| own.pid == Some(pid))?.rank).map(|rank| format!("rank {rank}"));
+            let holder = rank
+                .or(holder.map(|pid| format!("process {pid}")))
+                .unwrap_or_else(|| "a process on another node, or one that has gone".to_owned());
+            (&wordings::HANG_STUCK_LOCK, Some(format!("The lock is held by {holder}.")))
+        }
+        (_, Some((AwaitedKind::Pipe, _))) => (&wordings::HANG_STUCK_PIPE, None),
+        (state, _) if remote.is_some() && is_frozen(probe) => {
+            let meaning = remote.map(|kind| format!("The {kind} file system does not answer it (state {state})."));
+            (&wordings::HANG_STUCK_FILE_SYSTEM, meaning)
+        }
+        ("D", _) if is_frozen(probe) => (&wordings::HANG_STUCK_IN_KERNEL, None),
+        ("R", _) => {
+            let meaning = format!("It uses {}% of a core, and both looks found it there.", probe.cpu_percent);
+            (&wordings::HANG_STUCK_COMPUTING, Some(meaning))
+        }
+        _ => (&wordings::HANG_STUCK, None),
+    }
 }
 
 /// Nobody is outside a collective: a few are in another one, or those that are awaited have no stack.
@@ -304,14 +276,12 @@ fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) 
     {
         let at = at_own_line(first);
         return Some(Candidate {
-            rule: "collective.out-of-step",
             strength: Strength::Indirect,
-            title: format!("{} waits in {}{at}, while {}", first.name(), operation(first), who_waits(&most, "")?).into(),
-            meaning: "Members of a group pair up their collectives by order alone, so one call more or fewer on a rank stops them all.".into(),
-            advice: crate::diagnose::waits::ORDER_ADVICE.into(),
+            title: format!("{} waits in {}{at}, while {}", first.name(), operation(first), who_waits(&most, "")?)
+                .into(),
             traceback: Cow::Borrowed(first.frames),
             evidence: vec![first.cite(attempt), most[0].cite(attempt)],
-            ..blaming(attempt, &odd, Category::CollectiveMismatch)
+            ..blaming(attempt, &odd).reworded(&wordings::COLLECTIVE_OUT_OF_STEP)
         });
     }
     let named = typical(waiting)?.0;
@@ -323,31 +293,28 @@ fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) 
                 "If both calls are of one group, the ranks are out of step; the stacks do not show which side erred.";
             (
                 format!("{} is in {}{at} instead. {rest}", first.name(), operation(first)),
-                crate::diagnose::waits::ORDER_ADVICE,
+                wordings::COLLECTIVE_OUT_OF_STEP.advice,
             )
         }
-        ([], _) => (
-            "No stack stands out, so the trouble lies below them all: in what they all wait for, a link or a GPU."
-                .to_owned(),
-            "Add the kernel logs of the nodes and, with NCCL, its own view (--ras).",
-        ),
+        ([], _) => {
+            (wordings::HANG_UNEXPLAINED_ALIKE_STACKS.meaning.to_owned(), wordings::HANG_UNEXPLAINED_ALIKE_STACKS.advice)
+        }
         _ => (
             format!(
                 "There is no stack of {}: no such process was found, or its node did not answer.",
                 name_ranks(&unseen)
             ),
-            "Read the end of its output, and its node's kernel log.",
+            wordings::HANG_UNEXPLAINED_MISSING_STACK.advice,
         ),
     };
     let summary = Candidate {
-        rule: "hang.unexplained",
         role: Role::Symptom,
         title: format!("The job has stood still{since}: {}", who_waits(waiting, "")?).into(),
         meaning: meaning.into(),
         advice: advice.into(),
         look_at: LookAt { hosts: attempt.hosts_of_ranks(&unseen), ranks: unseen },
         evidence: [named].iter().chain(other).map(|own| own.cite(attempt)).collect(),
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::HANG_UNEXPLAINED)
     };
     Some(summary.tagged(Tag::Summary))
 }
@@ -362,28 +329,25 @@ fn unclear<'a>(
 ) -> Option<Candidate<'a>> {
     let first = elsewhere.first().filter(|_| !is_dump || !waiting.is_empty())?;
     let suspects = if elsewhere.len() <= waiting.len() { elsewhere } else { &[] };
-    let Candidate { ranks, hosts, .. } = blaming(attempt, suspects, Category::Unknown);
+    let Candidate { ranks, hosts, .. } = blaming(attempt, suspects);
     let summary = Candidate {
-        rule: "hang.unexplained",
         role: Role::Symptom,
         title: format!("The job has made no progress{since}, and its stacks do not show that it is stuck").into(),
         meaning: format!("{} is {}, and may only be slow.", first.name(), doing(first.frames, first.probe)).into(),
-        advice: "Take the stacks again in a few minutes, and see whether it has moved.".into(),
         details: who_waits(waiting, "").into_iter().collect(),
         look_at: LookAt { ranks, hosts },
         evidence: vec![first.cite(attempt)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::HANG_UNEXPLAINED_MAYBE_SLOW)
     };
     Some(summary.tagged(Tag::Summary))
 }
 
-fn blaming<'a>(attempt: &Attempt<'_>, members: &[&Member<'_>], category: Category) -> Candidate<'a> {
+fn blaming<'a>(attempt: &Attempt<'_>, members: &[&Member<'_>]) -> Candidate<'a> {
     let ranks: Vec<u32> = members.iter().filter_map(|own| own.rank).collect();
     let hosts: BTreeSet<&str> = members.iter().filter_map(|own| own.host).collect();
     let process = ranks.first().filter(|_| ranks.len() == 1).and_then(|&rank| attempt.process_of_rank(rank));
     Candidate {
         role: Role::Cause,
-        category,
         process,
         ranks,
         hosts: hosts.into_iter().map(str::to_owned).collect(),

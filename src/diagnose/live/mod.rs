@@ -8,7 +8,7 @@ use super::candidate::Candidate;
 use super::claim::Proposal;
 use super::silence::Silence;
 use crate::job::Attempt;
-use crate::rules::Tag;
+use crate::rules::{Tag, wordings};
 use crate::units::duration;
 use crate::{LookAt, Role};
 
@@ -36,19 +36,20 @@ pub fn stall<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Prop
         .filter(|behind| 2 * behind.len() < ranks.len())
         .unwrap_or_default();
     let command = match &attempt.reading.job {
-        _ if members::inspections(attempt).next().is_some() => "Take the stacks again in a minute, and see whether any rank has moved.".to_owned(),
-        Some(job) if attempt.outcome.job_record().is_some() => format!("Run `firstfault --job {job} --stacks` while it still hangs: that shows where each rank stands."),
-        _ => "While it still hangs, run `firstfault collect --stacks -o stacks/` on each node, and analyse that folder with the logs.".to_owned(),
+        _ if members::inspections(attempt).next().is_some() => wordings::HANG_STALL_WITH_STACKS.advice.to_owned(),
+        Some(job) if attempt.outcome.job_record().is_some() => {
+            format!("Run `firstfault --job {job} --stacks` while it still hangs: that shows where each rank stands.")
+        }
+        _ => wordings::HANG_STALL.advice.to_owned(),
     };
     let stall = Candidate {
-        rule: "hang.stall",
         role: Role::Symptom,
         title: format!("The job is running, but has made no progress for {}", duration(silence.seconds)).into(),
         meaning: silence.sentence().into(),
         advice: command.into(),
         look_at: LookAt { hosts: attempt.hosts_of_ranks(&behind), ranks: behind },
         evidence: silence.evidence.into_iter().collect(),
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::HANG_STALL)
     };
     Proposal::of((!stall.evidence.is_empty()).then(|| stall.tagged(Tag::Summary)))
 }

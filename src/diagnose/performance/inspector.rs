@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::measure::{median, time};
+use crate::Role;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::Attempt;
 use crate::read::Content;
 use crate::read::inspector::Timing;
-use crate::rules::{Strength, Tag};
-use crate::{Category, Role};
+use crate::rules::{Strength, Tag, wordings};
 
 const ENOUGH: usize = 8;
 /// A shorter wait is within the jitter of launching kernels.
@@ -56,18 +56,12 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         time(median(waits.iter().copied()))
     );
     let straggler = Candidate {
-        rule: "performance.late-arrival",
         role: Role::Warning,
-        category: Category::Straggler,
         strength: Strength::Indirect,
         ranks: rank.into_iter().collect(),
-        title: "{who} kept the others waiting in their collectives".into(),
-        meaning: "A collective ends for all members together, so the one that spends least time in it came last."
-            .into(),
-        advice: "Profile that rank beside another: its data, its CPU cores or its GPU make it late.".into(),
         evidence: vec![Citation::Made(attempt.cite_file(file, text))],
         hosts: attempt.process(owner).host.iter().cloned().collect(),
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::PERFORMANCE_LATE_ARRIVAL)
     };
     Some(straggler.tagged(Tag::Slow))
 }

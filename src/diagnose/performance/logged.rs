@@ -4,12 +4,12 @@ use rayon::prelude::*;
 
 use super::measure::{median, quantile, time};
 use super::pace::{self, Pace};
-use super::remedy::{self};
+use super::remedy;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, Process};
 use crate::ranges::name_ranks;
-use crate::rules::{Strength, Tag};
+use crate::rules::{Strength, Tag, wordings};
 
 /// On each side of a comparison.
 const MIN_SAMPLES: usize = 5;
@@ -72,7 +72,10 @@ fn slowdown<'a>(attempt: &Attempt<'_>, all: &[Series<'a>]) -> Option<Candidate<'
     let (series, (split, gap)) = turned.get(turned.len() / 2).filter(|_| turned.len() * 2 >= all.len())?;
     let onset = series.paces[split - 1].at;
     let when = onset.step.number.map_or_else(|| "partway".to_owned(), |number| format!("after step {number}"));
-    let mut warning = remedy::SLOWDOWN.warning(&format!("Steps became {:.1} times slower {when}", gap.factor()));
+    let mut warning = remedy::warning(
+        &wordings::PERFORMANCE_SLOWDOWN,
+        &format!("Steps became {:.1} times slower {when}", gap.factor()),
+    );
     let (before, after) = (time(gap.usual.ms), time(gap.slow.ms));
     warning.details.push(format!("A step took {before} before, and {after} from then to the end of the log."));
     warning.evidence = gap.cite(attempt, series);
@@ -102,7 +105,7 @@ fn slow_ranks<'a>(attempt: &Attempt<'_>, all: &[Series<'a>]) -> Option<Candidate
     let mut ranks: Vec<u32> = slow.iter().map(|&(rank, _)| rank).collect();
     ranks.sort_unstable();
     let title = format!("Steps take {:.1} times as long on {} as on the others", worst.factor(), name_ranks(&ranks));
-    let mut warning = remedy::SLOW_IN_LOGS.warning(&title);
+    let mut warning = remedy::warning(&wordings::PERFORMANCE_SLOW_RANK, &title);
     warning.details.push(format!("A step takes {} there and {} elsewhere.", time(worst.slow.ms), time(worst.usual.ms)));
     warning.evidence = worst.cite(attempt, series);
     warning.hosts = attempt.hosts_of_ranks(&ranks);

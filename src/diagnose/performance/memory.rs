@@ -6,13 +6,14 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::measure::{percent, share};
-use super::remedy::{self, Remedy};
+use super::remedy;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::claim::{Note, Proposal, causes};
 use crate::job::{Attempt, FileId, ProcessId};
 use crate::read::Content;
 use crate::read::snapshot::{DeviceSnapshot, FailedRequest, Growth};
 use crate::rules::Strength;
+use crate::rules::wordings::{self, Wording};
 use crate::units::memory;
 use crate::{Category, DeviceMemory, Limit, MemoryKind, MemoryOwner, Role, Table};
 
@@ -82,9 +83,8 @@ fn join_to_logs<'a>(
     for (id, error) in causes(candidates).filter(|(_, error)| error.category == Category::GpuOom) {
         let own = error.ranks.iter().find_map(|&rank| by_rank.get(&Some(rank))).or(by_rank.get(&None));
         let Some(device) = own.copied().or(devices.first().filter(|_| error.ranks.is_empty())) else { continue };
-        let advised =
-            device.state.failure.as_ref().and_then(|request| device.remedy(request)).map(|remedy| remedy.warning(""));
-        let (meaning, advice) = advised.map(|advised| (advised.meaning, advised.advice)).unzip();
+        let remedy = device.state.failure.as_ref().and_then(|request| device.remedy(request));
+        let (meaning, advice) = remedy.map(|remedy| (remedy.meaning.into(), remedy.advice.into())).unzip();
         let tables = owner_table("Largest owners", &device.state.memory.owners).into_iter().collect();
         let evidence = vec![device.cite(attempt)];
         proposal.note(id, Note { evidence, details: device.contents(), tables, meaning, advice, ..Note::default() });
@@ -116,8 +116,8 @@ impl<'a> Device<'a> {
         Citation::Made(attempt.cite_file(self.file, text))
     }
 
-    fn warning(&self, attempt: &Attempt<'_>, remedy: &Remedy, title: &str) -> Candidate<'a> {
-        let mut candidate = remedy.warning(title).in_process(attempt, self.process);
+    fn warning(&self, attempt: &Attempt<'_>, remedy: &Wording, title: &str) -> Candidate<'a> {
+        let mut candidate = remedy::warning(remedy, title).in_process(attempt, self.process);
         candidate.gpu = Some(self.state.memory.device.to_string());
         candidate.evidence.push(self.cite(attempt));
         candidate
@@ -142,7 +142,7 @@ impl<'a> Device<'a> {
     }
 
     /// `None` if the owners point to nothing in particular.
-    fn remedy(&self, request: &FailedRequest) -> Option<&'static Remedy> {
+    fn remedy(&self, request: &FailedRequest) -> Option<&'static Wording> {
         let bytes_of = |kinds: &[MemoryKind]| {
             let shares = self.state.memory.kinds.iter().filter(|share| kinds.contains(&share.kind));
             shares.map(|share| share.bytes as f64).sum::<f64>()
@@ -150,13 +150,13 @@ impl<'a> Device<'a> {
         let (live, cached) = (request.live as f64, request.reserved.saturating_sub(request.live) as f64);
         let state = bytes_of(&[MemoryKind::Parameters, MemoryKind::Gradients, MemoryKind::OptimizerState]);
         if self.state.growth.as_ref().is_some_and(|growth| growth.bytes as f64 >= live / 10.0) {
-            Some(&remedy::CAPACITY_RETAINED)
+            Some(&wordings::MEMORY_SNAPSHOT_OUT_OF_MEMORY_RETAINED)
         } else if !self.state.expandable && cached >= request.bytes as f64 && cached >= live / 10.0 {
-            Some(&remedy::CAPACITY_FRAGMENTED)
+            Some(&wordings::MEMORY_SNAPSHOT_OUT_OF_MEMORY_FRAGMENTED)
         } else if bytes_of(&[MemoryKind::Activations]) > state.max(live / 4.0) {
-            Some(&remedy::CAPACITY_ACTIVATIONS)
+            Some(&wordings::MEMORY_SNAPSHOT_OUT_OF_MEMORY_ACTIVATIONS)
         } else if state >= live / 2.0 && (request.bytes as f64) < state {
-            Some(&remedy::CAPACITY_STATE)
+            Some(&wordings::MEMORY_SNAPSHOT_OUT_OF_MEMORY_MODEL_STATE)
         } else {
             None
         }
@@ -174,7 +174,8 @@ impl<'a> Device<'a> {
             (true, None) => "The GPU ran out of memory",
             (false, _) => "A memory snapshot records that the GPU ran out of memory",
         };
-        let mut candidate = self.warning(attempt, self.remedy(request).unwrap_or(&remedy::CAPACITY), title);
+        let mut candidate =
+            self.warning(attempt, self.remedy(request).unwrap_or(&wordings::MEMORY_SNAPSHOT_OUT_OF_MEMORY), title);
         candidate.role = if fatal { Role::Cause } else { Role::Warning };
         candidate.strength = if logs { Strength::Indirect } else { Strength::Direct };
         candidate.details = self.contents();
@@ -187,7 +188,7 @@ impl<'a> Device<'a> {
     }
 
     fn growing(&self, attempt: &Attempt<'_>, growth: &Growth) -> Candidate<'a> {
-        let remedy = if growth.training { &remedy::RETAINED } else { &remedy::GROWING_CACHE };
+        let remedy = if growth.training { &wordings::MEMORY_RETAINED } else { &wordings::OPPORTUNITY_GROWING_MEMORY };
         let title = format!("GPU memory grows by {} with every step", memory(growth.bytes / growth.steps.max(1)));
         let mut candidate = self.warning(attempt, remedy, &title);
         candidate.details.push(growth_sentence(growth));
@@ -202,7 +203,7 @@ impl<'a> Device<'a> {
         let part = share(wasted as f64, totals.reserved_bytes as f64);
         (totals.allocations > 0 && self.state.failure.is_none() && wasted >= 1 << 30 && part >= 0.25).then(|| {
             let title = format!("{} of the reserved GPU memory is lost to fragmentation", percent(part));
-            let mut candidate = self.warning(attempt, &remedy::FRAGMENTATION, &title);
+            let mut candidate = self.warning(attempt, &wordings::OPPORTUNITY_FRAGMENTATION, &title);
             let (free, largest) = (memory(totals.fragmented_bytes), memory(totals.largest_free_block_bytes));
             candidate
                 .details

@@ -29,8 +29,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
     let mut workers = worker::gather(attempt);
     let arrivals = arrivals::align(&workers);
-    let straggler = straggler::find(attempt, &mut workers, &arrivals);
-    proposal.candidates.extend(straggler.map(|warning| throttling::join(attempt, warning)));
+    proposal.candidates.extend(straggler::find(attempt, &mut workers, &arrivals));
     proposal.candidates.extend(stages::find(attempt, &mut workers));
     let (wasted_on, warnings) = waste::find(attempt, &workers, &arrivals);
     proposal.candidates.extend(warnings);

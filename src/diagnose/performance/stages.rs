@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::measure::{mean, percent, quantile, share, time};
-use super::remedy;
-use super::straggler::blame;
+use super::straggler::{blame, remedy_for};
 use super::worker::Worker;
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
+use crate::rules::wordings;
 
 /// The least share of the step that counts as a delay.
 const MIN_DELAY: f64 = 0.08;
@@ -38,7 +38,7 @@ fn in_timeline<'a>(attempt: &Attempt<'_>, workers: &mut [Worker<'a>]) -> Vec<Can
         let more = if slow.len() > 1 { format!(" and {} more", slow.len() - 1) } else { String::new() };
         let cost = percent(share(excess(worst), step_ms));
         let title = format!("The others wait for the worker at {}{more} for up to {cost} of each step", worst.label);
-        let mut candidate = blame(attempt, None, &title, worst, &peers);
+        let mut candidate = blame(attempt, remedy_for(worst, &peers), &title, worst, &peers);
         let (own, theirs) = (time(worst.step.compute_ms), time(usual[&stage_of(worst)]));
         candidate.details.insert(0, format!("It computes for {own} a step, and the rest of its stage for {theirs}."));
         found.push(candidate);
@@ -55,7 +55,7 @@ fn in_timeline<'a>(attempt: &Attempt<'_>, workers: &mut [Worker<'a>]) -> Vec<Can
         let title = format!("Pipeline stage {stage} has too much work, which costs about {cost} of each step");
         let others = time(mean(usual.iter().filter(|(other, _)| **other != stage).map(|(_, &ms)| ms)));
         found.extend(members.first().map(|member| {
-            let mut candidate = blame(attempt, Some(&remedy::SLOW_STAGE), &title, member, &peers);
+            let mut candidate = blame(attempt, &wordings::PERFORMANCE_SLOW_STAGE, &title, member, &peers);
             let text = format!("It computes for {} a step, and the other stages for {others}.", time(ms));
             candidate.details.insert(0, text);
             candidate

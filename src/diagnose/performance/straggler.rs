@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use super::arrivals::Arrivals;
 use super::measure::{doing, mean, mean_step, median, percent, share, time};
-use super::remedy::{self, Remedy};
 use super::worker::Worker;
+use super::{remedy, throttling};
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
 use crate::read::trace::Activity;
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Strength, Tag};
 use crate::{Breakdown, Table};
 
@@ -49,7 +50,7 @@ impl Delay {
 }
 
 /// Marks the stragglers, and describes them.
-pub fn find<'a>(attempt: &Attempt<'_>, workers: &mut [Worker<'a>], arrivals: &[Arrivals]) -> Option<Candidate<'a>> {
+pub fn find<'a>(attempt: &'a Attempt<'a>, workers: &mut [Worker<'a>], arrivals: &[Arrivals]) -> Option<Candidate<'a>> {
     let delays = delays(workers);
     let regular = |delay: &&Delay| delay.cost() >= delay.threshold && delay.late_steps() * 4 >= delay.ms.len() * 3;
     let mut late: Vec<&Delay> = delays.iter().filter(regular).collect();
@@ -104,7 +105,7 @@ fn occasional(delays: &[Delay]) -> Option<&Delay> {
     (alone && long_stalls >= 2 && worst.cost() >= worst.threshold).then_some(worst)
 }
 
-fn describe<'a>(attempt: &Attempt<'_>, workers: &[Worker<'a>], delay: &Delay, arrivals: &Arrivals) -> Candidate<'a> {
+fn describe<'a>(attempt: &'a Attempt<'a>, workers: &[Worker<'a>], delay: &Delay, arrivals: &Arrivals) -> Candidate<'a> {
     let slow: Vec<&Worker<'a>> = workers.iter().filter(|worker| worker.straggler).collect();
     let peers: Vec<&Worker<'a>> = workers.iter().filter(|worker| !worker.straggler).collect();
     let worst = &workers[delay.worker];
@@ -115,7 +116,8 @@ fn describe<'a>(attempt: &Attempt<'_>, workers: &[Worker<'a>], delay: &Delay, ar
         count => format!("{count} processes"),
     };
     let title = format!("The others wait for {who} for {} of each step", percent(delay.cost()));
-    let mut candidate = blame(attempt, None, &title, worst, &peers);
+    let remedy = remedy_for(worst, &peers);
+    let mut candidate = blame(attempt, remedy, &title, worst, &peers);
 
     let mut first = format!(
         "In {} of {} steps {} is late, by {} of a {} step on average",
@@ -146,7 +148,8 @@ fn describe<'a>(attempt: &Attempt<'_>, workers: &[Worker<'a>], delay: &Delay, ar
     candidate.hosts.sort();
     candidate.hosts.dedup();
     candidate.ranks = ranks;
-    candidate
+    // Throttling does not explain a rank that waits for its data or its host, or has more to do.
+    if *remedy == wordings::PERFORMANCE_STRAGGLER { throttling::join(attempt, candidate) } else { candidate }
 }
 
 /// What a worker spends longer on than its median peer.
@@ -177,28 +180,34 @@ fn excesses<'a>(slow: &Worker<'a>, peers: &[&Worker<'a>]) -> Vec<Excess<'a>> {
     all.into_iter().take_while(|excess| excess.ms() >= least).take(SHOWN).collect()
 }
 
-fn remedy_for(slow: &Worker<'_>, peers: &[&Worker<'_>], largest: Option<&Excess<'_>>) -> &'static Remedy {
+/// By the part of the step in which it differs most from its peers.
+pub fn remedy_for<'a>(slow: &Worker<'a>, peers: &[&Worker<'a>]) -> &'static Wording {
     let (own, usual) = (slow.step, mean_step(peers.iter().map(|peer| &peer.step)));
-    let does_more = largest.is_some_and(|excess| excess.own.calls > 1.2 * excess.usual_calls);
+    let does_more = excesses(slow, peers).first().is_some_and(|excess| excess.own.calls > 1.2 * excess.usual_calls);
     let by_part = [
-        (own.input_ms - usual.input_ms, &remedy::SLOW_INPUT),
-        (own.idle_ms + own.sync_ms - usual.idle_ms - usual.sync_ms, &remedy::SLOW_HOST),
-        (own.compute_ms - usual.compute_ms, if does_more { &remedy::MORE_WORK } else { &remedy::SLOW_COMPUTE }),
+        (own.input_ms - usual.input_ms, &wordings::PERFORMANCE_STRAGGLER_INPUT),
+        (own.idle_ms + own.sync_ms - usual.idle_ms - usual.sync_ms, &wordings::PERFORMANCE_STRAGGLER_HOST),
+        (
+            own.compute_ms - usual.compute_ms,
+            if does_more { &wordings::PERFORMANCE_STRAGGLER_MORE_WORK } else { &wordings::PERFORMANCE_STRAGGLER },
+        ),
     ];
-    by_part.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or(&remedy::SLOW_COMPUTE, |(_, remedy)| remedy)
+    by_part
+        .into_iter()
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(&wordings::PERFORMANCE_STRAGGLER, |(_, remedy)| remedy)
 }
 
-/// A warning that sets one worker beside its peers. Without a `remedy`, their difference picks it.
+/// A warning that sets one worker beside its peers.
 pub fn blame<'a>(
     attempt: &Attempt<'_>,
-    remedy: Option<&Remedy>,
+    remedy: &Wording,
     title: &str,
     slow: &Worker<'a>,
     peers: &[&Worker<'a>],
 ) -> Candidate<'a> {
     let compared = excesses(slow, peers);
-    let remedy = remedy.unwrap_or_else(|| remedy_for(slow, peers, compared.first()));
-    let mut candidate = remedy.warning(title).tagged(Tag::Slow);
+    let mut candidate = remedy::warning(remedy, title).tagged(Tag::Slow);
     candidate.evidence = [slow].iter().chain(peers.first()).map(|worker| worker.cite(attempt)).collect();
     if let Some(&Excess { own, usual_ms, usual_calls }) = compared.first() {
         let calls = match own.calls.round() {

@@ -2,12 +2,13 @@
 
 use super::arrivals::Arrivals;
 use super::measure::{doing, percent, share, time};
-use super::remedy::{self, Remedy};
+use super::remedy;
 use super::worker::Worker;
 use crate::Limit;
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::read::trace::Activity;
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Strength, Tag};
 
 /// An opportunity that costs this share of the step makes the job slow.
@@ -20,7 +21,7 @@ const WARM_STEP: u64 = 10;
 /// One way in which one worker loses time.
 struct Loss {
     limit: Limit,
-    remedy: &'static Remedy,
+    remedy: &'static Wording,
     /// Of the step.
     share: f64,
     title: String,
@@ -52,9 +53,9 @@ pub fn find<'a>(attempt: &Attempt<'_>, workers: &[Worker<'a>], arrivals: &[Arriv
     let wasteful = common.iter().map(|(_, loss, _)| loss.limit).find(|&limit| limit != Limit::GpuCompute);
     let limit = wasteful.unwrap_or_else(|| busy(judged.iter().map(|&(worker, _)| worker)));
     let warnings = common.into_iter().map(|(worker, loss, count)| {
-        let mut candidate = loss.remedy.warning(&loss.title);
-        let passes = [remedy::WARM_UP.rule, remedy::FULL_PRECISION.rule].contains(&loss.remedy.rule);
-        if loss.remedy.is_defect() || (loss.share >= SLOW_SHARE && !passes) {
+        let mut candidate = remedy::warning(loss.remedy, &loss.title);
+        let passes = [wordings::OPPORTUNITY_COMPILATION, wordings::OPPORTUNITY_FULL_PRECISION].contains(loss.remedy);
+        if remedy::is_defect(loss.remedy) || (loss.share >= SLOW_SHARE && !passes) {
             candidate = candidate.tagged(Tag::Slow);
         }
         candidate.evidence.push(worker.cite(attempt));
@@ -107,9 +108,9 @@ fn input(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let share = notable(worker, worker.step.input_ms, 0.1, 0.25)?;
     let uses = |loader| worker.own.activities.iter().any(|activity| mentions(activity, loader));
     let remedy = match () {
-        () if uses("_SingleProcessDataLoaderIter") => &remedy::INPUT_IN_PROCESS,
-        () if uses("_MultiProcessingDataLoaderIter") => &remedy::INPUT_WORKERS,
-        () => &remedy::INPUT_CUSTOM,
+        () if uses("_SingleProcessDataLoaderIter") => &wordings::PERFORMANCE_INPUT,
+        () if uses("_MultiProcessingDataLoaderIter") => &wordings::PERFORMANCE_INPUT_WORKERS,
+        () => &wordings::PERFORMANCE_INPUT_CUSTOM_LOADER,
     };
     let waits = worker.steady().filter(|(_, step)| step.time.input_ms >= worker.step.input_ms / 4.0).count();
     let steps = worker.steady().count();
@@ -136,7 +137,7 @@ fn compilation(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let recurs = count > 2 || compiling.filter(|step| step.number >= Some(WARM_STEP)).count() > 1;
     (share >= 0.1).then(|| Loss {
         limit: Limit::Compilation,
-        remedy: if recurs { &remedy::RECOMPILATION } else { &remedy::WARM_UP },
+        remedy: if recurs { &wordings::PERFORMANCE_RECOMPILATION } else { &wordings::OPPORTUNITY_COMPILATION },
         share,
         title: format!(
             "{} takes {} of the traced time",
@@ -155,9 +156,13 @@ fn synchronization(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
         Some(call) if copying_ms < worker.step.sync_ms / 2.0 => {
             let detail =
                 format!("The CPU blocks in {}, {:.0} times a step, for {}.", call.name, call.calls, time(call.ms));
-            (&remedy::SYNCHRONIZATION, "Blocking calls leave", detail)
+            (&wordings::OPPORTUNITY_SYNCHRONIZATION, "Blocking calls leave", detail)
         }
-        _ => (&remedy::COPIES, "Copies to and from the host leave", format!("Per step: {}.", longest(copies))),
+        _ => (
+            &wordings::OPPORTUNITY_SYNCHRONIZATION_COPIES,
+            "Copies to and from the host leave",
+            format!("Per step: {}.", longest(copies)),
+        ),
     };
     let title = format!("{what} the GPU waiting for {} of each step", percent(share));
     Some(Loss { limit: Limit::Synchronization, remedy, share, title, detail })
@@ -168,7 +173,7 @@ fn launches(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let lost = notable(worker, gaps_ms, 0.25, f64::INFINITY).filter(|_| kernels >= 10.0)?;
     Some(Loss {
         limit: Limit::LaunchOverhead,
-        remedy: &remedy::LAUNCH_OVERHEAD,
+        remedy: &wordings::OPPORTUNITY_LAUNCH_OVERHEAD,
         share: lost,
         title: format!("The GPU waits for kernel launches for {} of each step", percent(lost)),
         detail: format!(
@@ -187,7 +192,7 @@ fn host_work(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let on_host = worker.own.activities.iter().filter(|own| !own.on_gpu && !explained(own));
     Some(Loss {
         limit: Limit::Cpu,
-        remedy: &remedy::HOST_WORK,
+        remedy: &wordings::OPPORTUNITY_HOST_WORK,
         share,
         title: format!("{what} for {} of each step", percent(share)),
         detail: format!("Per step, the CPU is longest in {}.", longest(on_host)),
@@ -212,7 +217,7 @@ fn communication(worker: &Worker<'_>, arrivals: &Arrivals) -> Option<Loss> {
         ),
     };
     let title = format!("Communication that nothing hides takes {} of each step", percent(lost));
-    Some(Loss { limit: Limit::Communication, remedy: &remedy::COMMUNICATION, share: lost, title, detail })
+    Some(Loss { limit: Limit::Communication, remedy: &wordings::OPPORTUNITY_COMMUNICATION, share: lost, title, detail })
 }
 
 fn unused_gpu(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
@@ -224,7 +229,7 @@ fn unused_gpu(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let share = notable(worker, heavy.clone().map(|own| own.ms).sum(), 0.0, 0.4)?;
     Some(Loss {
         limit: Limit::Cpu,
-        remedy: &remedy::UNUSED_GPU,
+        remedy: &wordings::OPPORTUNITY_UNUSED_GPU,
         share,
         title: "The model computes on the CPU, although the host has a GPU".to_owned(),
         detail: format!("The trace lists {device} but holds no kernel. Per step: {}.", longest(heavy)),
@@ -238,7 +243,7 @@ fn precision(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let share = notable(worker, plain.clone().map(|own| own.ms).sum(), 0.3, f64::INFINITY)?;
     Some(Loss {
         limit: Limit::GpuCompute,
-        remedy: &remedy::FULL_PRECISION,
+        remedy: &wordings::OPPORTUNITY_FULL_PRECISION,
         share,
         title: format!("FP32 matrix products take {} of each step", percent(share)),
         detail: format!("Per step: {}.", longest(plain)),

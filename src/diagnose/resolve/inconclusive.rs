@@ -3,8 +3,8 @@
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
-use crate::rules::{Strength, Tag};
-use crate::{Category, LookAt, Role};
+use crate::rules::{Strength, Tag, wordings};
+use crate::{LookAt, Role};
 
 /// `candidates` are in order and hold a symptom.
 pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Candidate<'a> {
@@ -36,21 +36,16 @@ pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Ca
         details.push("The store that went away runs in rank 0 or in the first node's launcher.".to_owned());
     }
     let lost_peer = symptoms().any(|symptom| symptom.has_tag(Tag::PeerClosed));
-    let (title, meaning) = if lost_peer {
-        (
-            "A process went away, and these files do not show why",
-            "The errors here are those of processes that lost a peer. They are victims.",
-        )
+    let wording = if lost_peer {
+        &wordings::JOB_CAUSE_NOT_FOUND_LOST_PEER
     } else if symptoms().all(|symptom| symptom.has_tag(Tag::LastError)) {
-        (
-            "The output ends in an error, and does not show how the job ended",
-            "No rule knows the error. Nothing follows it, and nothing says that the work was done.",
-        )
+        &wordings::JOB_CAUSE_NOT_FOUND_LAST_ERROR
     } else if symptoms().all(|symptom| symptom.has_tag(Tag::Exit)) {
-        ("The job failed, and these files do not show why", "They hold its exit status, but no error message.")
+        &wordings::JOB_CAUSE_NOT_FOUND_EXIT_STATUS
     } else {
-        ("The job failed, and these files do not show why", "They show that it failed, but not what failed first.")
+        &wordings::JOB_CAUSE_NOT_FOUND
     };
+    let advised = if attempt.outcome.records.is_empty() { wording } else { &wordings::JOB_CAUSE_NOT_FOUND_WITH_RECORD };
     let mut evidence: Vec<_> = symptoms().filter_map(|symptom| symptom.evidence.first().cloned()).take(CITED).collect();
     if !symptoms().any(|symptom| symptom.is_victims() || symptom.has_tag(Tag::LastError)) {
         evidence.extend(crate::diagnose::reasons::last_lines(attempt, &[]));
@@ -59,21 +54,11 @@ pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Ca
         !symptom.has_tag(Tag::Exit) && !symptom.has_tag(Tag::Wrapper) && !symptom.has_tag(Tag::LastError)
     });
     Candidate {
-        rule: "job.cause-not-found",
         role: Role::Symptom,
-        category: Category::Unknown,
         strength: Strength::Vague,
         look_at: LookAt { ranks, hosts: hosts.into_iter().map(str::to_owned).collect() },
         time: symptoms().next().and_then(|symptom| symptom.time),
-        title: title.into(),
-        meaning: meaning.into(),
-        advice: match attempt.outcome.records.is_empty() {
-            true => {
-                "Analyse again with the logs of every node, their kernel logs, and the scheduler's record of the job."
-                    .into()
-            }
-            false => "Analyse again with the logs of every node, and their kernel logs.".into(),
-        },
+        advice: advised.advice.into(),
         details,
         evidence,
         ruled_out: not_found
@@ -81,7 +66,7 @@ pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Ca
             .into_iter()
             .collect(),
         settings: ["PYTHONFAULTHANDLER=1", "PYTHONUNBUFFERED=1", "NCCL_DEBUG=WARN"].map(str::to_owned).to_vec(),
-        ..Candidate::default()
+        ..Candidate::worded(wording)
     }
     .tagged(Tag::Summary)
 }

@@ -5,7 +5,7 @@ use super::{explain, inconclusive, ranking};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::{Attempt, TimeInterval};
 use crate::ranges::{is_plain_host, name_ranks};
-use crate::rules::{Scope, Strength, Tag};
+use crate::rules::{Scope, Strength, Tag, wordings};
 use crate::{Action, ActionKind, Finding, Notice, Role, Verdict};
 
 /// Per role; a reader gets no further, and a hostile log can have any number.
@@ -107,15 +107,13 @@ fn mistaken_opinion<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) 
     ranks.sort_unstable();
     let verdict = if ranks.len() == 1 { "that rank was only a victim" } else { "those were only victims" };
     let opinion = Candidate {
-        rule: "launcher.names-victim",
         role: Role::Symptom,
         title: format!("{} names {} as the first failure; {verdict}", exit.reporter, name_ranks(&ranks)).into(),
-        meaning: "A launcher names the first exit that it notices on its own node.".into(),
         evidence: vec![Citation::Line(exit.cited.file, exit.cited.line)],
         time: exit.cited.time,
         hosts: attempt.hosts_of_ranks(&ranks),
         ranks,
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LAUNCHER_NAMES_VICTIM)
     };
     Some(opinion.tagged(Tag::Opinion))
 }

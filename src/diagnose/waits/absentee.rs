@@ -7,6 +7,7 @@ use super::sources::call_of;
 use super::status::{RankStatus, first_timeout};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::TimeInterval;
+use crate::rules::wordings;
 use crate::units::duration;
 
 impl<'a> WaitAnalysis<'_, 'a> {
@@ -23,8 +24,7 @@ impl<'a> WaitAnalysis<'_, 'a> {
             );
             if candidate.traceback.is_empty() {
                 candidate.traceback = stack.frames.into();
-                candidate.advice =
-                    "Find out what that call was waiting for: a lock, a queue, a file or a server.".into();
+                candidate.advice = wordings::HANG_ABSENT_WITH_STACK.advice.into();
             }
         }
         candidate.evidence.extend(self.last_recorded(rank, rank_facts));

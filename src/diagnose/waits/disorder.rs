@@ -2,16 +2,13 @@
 
 use super::facts::Wait;
 use super::graph::Node;
-use super::mismatch::{ORDER_ADVICE, table};
+use super::mismatch::table;
 use super::origin::WaitAnalysis;
 use super::settings;
-use crate::Category;
 use crate::diagnose::candidate::Candidate;
 use crate::ranges::name_ranks;
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Strength, Tag};
-
-const OUT_OF_STEP: &str =
-    "Members of a group pair up their collectives by order alone, so one call more or fewer on a rank stops them all.";
 
 impl<'a> WaitAnalysis<'_, 'a> {
     pub fn astray(&self, ranks: &[u32]) -> Candidate<'a> {
@@ -27,21 +24,16 @@ impl<'a> WaitAnalysis<'_, 'a> {
             None => format!("{{who}} called {own}, which the other ranks never did"),
         };
         nodes.append(&mut others);
-        Candidate {
-            rule: "collective.out-of-step",
-            title: title.into(),
-            meaning: OUT_OF_STEP.into(),
-            ..self.disordered(ranks, &nodes)
-        }
+        Candidate { title: title.into(), ..self.disordered(&wordings::COLLECTIVE_OUT_OF_STEP, ranks, &nodes) }
     }
 
     pub fn deadlock(&self, nodes: &[usize], blamed: &[u32]) -> Candidate<'a> {
         let mut nodes: Vec<&Node<'_, 'a>> = nodes.iter().map(|&index| &self.graph.nodes[index]).collect();
         nodes.sort_by_key(|node| node.waiting.len());
-        let mut candidate = self.disordered(blamed, &nodes);
-        candidate.rule = "collective.deadlock";
-        candidate.meaning =
-            "Each of these ranks waits for another, which would answer only after its own wait has ended.".into();
+        let has_pairs = nodes.iter().any(|node| node.wait.call.operation().is_point_to_point());
+        let wording =
+            if has_pairs { &wordings::COLLECTIVE_DEADLOCK_POINT_TO_POINT } else { &wordings::COLLECTIVE_DEADLOCK };
+        let mut candidate = self.disordered(wording, blamed, &nodes);
         candidate.title = match nodes[..] {
             [odd, .., usual] if !blamed.is_empty() => format!(
                 "{{who}} waited in {} while the others waited in {}",
@@ -50,7 +42,7 @@ impl<'a> WaitAnalysis<'_, 'a> {
             )
             .into(),
             [only] => format!("Every rank waited in {} and none answered", only.wait.call.operation()).into(),
-            _ => "Ranks waited for each other in a cycle".into(),
+            _ => wording.title.into(),
         };
         for node in nodes.iter().take(4).filter(|node| node.lacking().next().is_some()) {
             let (waiting, lacking) = (name_ranks(&node.waiting), name_ranks(&node.lacking().collect::<Vec<_>>()));
@@ -58,9 +50,6 @@ impl<'a> WaitAnalysis<'_, 'a> {
         }
         let named = self.facts.ranks.values().filter_map(|rank_facts| rank_facts.named.as_ref());
         candidate.evidence.extend(named.take(2).map(|named| named.citation.clone()));
-        if nodes.iter().any(|node| node.wait.call.operation().is_point_to_point()) {
-            candidate.advice = "Have one side of each pair send first and the other receive first, or issue both with batch_isend_irecv.".into();
-        }
         if blamed.is_empty() {
             candidate.look_at.ranks = nodes.iter().flat_map(|node| &node.waiting).copied().collect();
             candidate.look_at.ranks.sort_unstable();
@@ -71,10 +60,8 @@ impl<'a> WaitAnalysis<'_, 'a> {
     /// Two sides in different calls, of which the files cannot say which is wrong or whose ranks they are.
     pub fn divided(&self, sides: [&Wait<'a>; 2]) -> Candidate<'a> {
         let [one, other] = sides.map(|wait| self.facts.describe(wait));
-        let mut candidate = self.disordered(&[], &self.graph.nodes.iter().collect::<Vec<_>>());
-        candidate.rule = "collective.out-of-step";
+        let mut candidate = self.disordered(&wordings::COLLECTIVE_OUT_OF_STEP, &[], &Vec::from_iter(&self.graph.nodes));
         candidate.title = format!("Ranks waited in {one} and in {other} at the same time").into();
-        candidate.meaning = OUT_OF_STEP.into();
         if candidate.evidence.is_empty() {
             candidate.evidence = sides.map(|wait| wait.call.cite(self.attempt, String::new)).into();
             let places = sides
@@ -85,17 +72,15 @@ impl<'a> WaitAnalysis<'_, 'a> {
         candidate
     }
 
-    fn disordered(&self, ranks: &[u32], nodes: &[&Node<'_, 'a>]) -> Candidate<'a> {
+    fn disordered(&self, wording: &Wording, ranks: &[u32], nodes: &[&Node<'_, 'a>]) -> Candidate<'a> {
         let calls = nodes.iter().map(|node| (&node.waiting[..], &node.wait.call));
         Candidate {
-            category: Category::CollectiveMismatch,
             strength: Strength::Indirect,
-            advice: ORDER_ADVICE.into(),
             evidence: nodes.iter().take(3).map(|node| self.cite(node)).collect(),
             tables: (!nodes.is_empty()).then(|| table("Who waited where".to_owned(), calls)).into_iter().collect(),
             time: nodes.first().and_then(|node| node.wait.began()),
             settings: if self.facts.has_dumps { Vec::new() } else { vec![settings::COMPARE_CALLS.to_owned()] },
-            ..self.blaming(ranks)
+            ..self.blaming(wording, ranks)
         }
         .tagged(Tag::Absence)
     }

@@ -9,8 +9,9 @@ use super::{settings, vote};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::ranges::name_ranks;
 use crate::read::Level;
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Scope, Strength, Tag};
-use crate::{Category, Evidence, LookAt, Role};
+use crate::{Evidence, LookAt, Role};
 
 /// How many of several culprits get evidence and details of their own.
 const DESCRIBED: usize = 2;
@@ -25,36 +26,30 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
         let is_unreachable = |rank: &u32| {
             self.facts.ranks.get(rank).and_then(|own| own.named.as_ref()).is_some_and(|own| own.is_unreachable)
         };
-        let (rule, title, meaning, advice) = match status {
-            _ if ranks.iter().all(is_unreachable) => {
-                ("hang.absent", "{who} no longer answered NCCL's RAS service".to_owned(), UNREACHABLE, CHECK_THE_HOST)
-            }
-            RankStatus::Stalled | RankStatus::Waiting => {
-                ("hang.stalled", "{who} stopped finishing GPU work".to_owned(), STALLED, CHECK_THE_GPU)
-            }
-            RankStatus::Late => {
-                ("hang.late", format!("{{who}} reached {awaited} after the others had given up"), LATE, FIND_THE_WORK)
-            }
-            RankStatus::NoDump => {
-                ("hang.no-dump", format!("{{who}} never reached {awaited} and left no dump"), NO_DUMP, CHECK_THE_HOST)
-            }
-            _ => ("hang.absent", format!("{{who}} never reached {awaited}"), ABSENT, FIND_THE_WORK),
-        };
         let error = self.attempt.outcome.troubles.iter().rfind(|own| {
             self.attempt.process(own.process).rank.is_some_and(|rank| ranks.binary_search(&rank).is_ok())
                 && own.fact.level != Level::Mild
                 && !own.is_second_hand()
         });
-        let meaning = if meaning == ABSENT && error.is_some() { ABSENT_AFTER_ERROR } else { meaning };
+        let (wording, title) = match status {
+            _ if ranks.iter().all(is_unreachable) => (&wordings::HANG_ABSENT_UNREACHABLE, None),
+            RankStatus::Stalled | RankStatus::Waiting => (&wordings::HANG_STALLED, None),
+            RankStatus::Late => {
+                (&wordings::HANG_LATE, Some(format!("{{who}} reached {awaited} after the others had given up")))
+            }
+            RankStatus::NoDump => {
+                (&wordings::HANG_NO_DUMP, Some(format!("{{who}} never reached {awaited} and left no dump")))
+            }
+            _ => (
+                if error.is_some() { &wordings::HANG_ABSENT_AFTER_ERROR } else { &wordings::HANG_ABSENT },
+                Some(format!("{{who}} never reached {awaited}")),
+            ),
+        };
         let mut candidate = Candidate {
-            rule,
-            category: Category::Hang,
             strength: if is_certain { Strength::Direct } else { Strength::Indirect },
-            title: title.into(),
-            meaning: meaning.into(),
-            advice: advice.into(),
+            title: title.map_or(wording.title.into(), Into::into),
             details: self.who_waited(ranks).into_iter().collect(),
-            ..self.blaming(ranks)
+            ..self.blaming(wording, ranks)
         };
         for &rank in ranks.iter().take(DESCRIBED) {
             self.describe_absentee(rank, &mut candidate);
@@ -131,7 +126,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
         Some(Citation::Made(Evidence { context: first.observation.fact.context.clone(), ..cited }))
     }
 
-    pub fn blaming(&self, ranks: &[u32]) -> Candidate<'a> {
+    pub fn blaming(&self, wording: &Wording, ranks: &[u32]) -> Candidate<'a> {
         let mut hosts = self.attempt.hosts_of_ranks(ranks);
         if hosts.is_empty() {
             let named = ranks.iter().filter_map(|rank| self.facts.ranks.get(rank)?.named.as_ref()?.host);
@@ -141,7 +136,8 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
             &[rank] => self.attempt.process_of_rank(rank),
             _ => None,
         };
-        let candidate = Candidate { role: Role::Cause, process, ranks: ranks.to_vec(), hosts, ..Candidate::default() };
+        let candidate =
+            Candidate { role: Role::Cause, process, ranks: ranks.to_vec(), hosts, ..Candidate::worded(wording) };
         [Tag::Sigabrt, Tag::ExitCode, Tag::Ending, Tag::RendezvousWait]
             .into_iter()
             .fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job))
@@ -159,14 +155,3 @@ fn awaited(wait: &Wait<'_>) -> String {
 }
 
 const UNNAMED: &str = "the collective that the others waited in";
-const ABSENT: &str = "It logged no error, so it was stuck or busy with something else.";
-const ABSENT_AFTER_ERROR: &str =
-    "It was stuck or busy with something else. It had logged an error before, which may or may not be why.";
-const UNREACHABLE: &str =
-    "A thread in every rank answers that service, so the process has died, frozen or lost its network.";
-const LATE: &str = "It was busy for longer than the timeout allows.";
-const STALLED: &str = "Its peers finished collectives that it had enqueued and never finished, so its GPU or its link stopped rather than its Python code.";
-const NO_DUMP: &str = "All other members wait there. A rank without a dump had died, frozen or lost the store, or under nccl2 simply never timed out itself.";
-const FIND_THE_WORK: &str = "If it has long work of its own, raise init_process_group's timeout or move that work. Otherwise run firstfault with --stacks during the next hang.";
-const CHECK_THE_GPU: &str = "Look for an Xid in that host's kernel log and a CUDA error in that rank's output. If it is the same GPU next time, drain the node.";
-const CHECK_THE_HOST: &str = "Read that rank's own output and its host's kernel log.";

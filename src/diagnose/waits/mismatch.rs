@@ -10,8 +10,9 @@ use super::vote::{Camp, camps, minority};
 use crate::diagnose::candidate::Candidate;
 use crate::job::Attempt;
 use crate::ranges::{brief_ranks, name_ranks};
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Scope, Tag};
-use crate::{Category, LookAt, Role, Table};
+use crate::{LookAt, Role, Table};
 
 const MAX_ROWS: usize = 6;
 /// A job that ran further than this past a disagreement did not die of it.
@@ -101,22 +102,18 @@ impl<'a> Mismatch<'a> {
         }
     }
 
-    fn advice(&self) -> &'static str {
+    fn wording(&self) -> &'static Wording {
         let (usual, odd) = (&self.camps[0].vote.arguments, &self.camps[1].vote.arguments);
         match (usual.operation, odd.operation) {
             (usual, odd) if usual != odd && (usual == Operation::Barrier || odd == Operation::Barrier) => {
-                "Some rank left the loop early or took a branch of its own. Give every rank the same number of batches, and keep collectives out of code that only some ranks run."
+                &wordings::COLLECTIVE_MISMATCH_BARRIER
             }
-            (usual, odd) if usual != odd => ORDER_ADVICE,
-            _ if usual.elements != odd.elements => {
-                "Pad the tensor to one size on every rank. With FSDP or ZeRO-3, another size means that this rank ran or skipped a module that the others did not."
-            }
-            _ => "Cast the tensor to one data type on every rank before the call.",
+            (usual, odd) if usual != odd => &wordings::COLLECTIVE_MISMATCH,
+            _ if usual.elements != odd.elements => &wordings::COLLECTIVE_MISMATCH_SIZE,
+            _ => &wordings::COLLECTIVE_MISMATCH_DATA_TYPE,
         }
     }
 }
-
-pub const ORDER_ADVICE: &str = "Make every rank issue the same collectives in the same order: look for a branch, early exit or caught exception that depends on the rank or its data.";
 
 /// One candidate for all of them, described by the first.
 pub fn candidate<'a>(
@@ -150,19 +147,18 @@ pub fn candidate<'a>(
         details.push("The job went on afterwards, possibly with wrong values.".to_owned());
     }
     Candidate {
-        rule: "collective.mismatch",
         role,
-        category: Category::CollectiveMismatch,
         hosts: attempt.hosts_of_ranks(&ranks),
         ranks,
         look_at,
         title: first.title(facts).into(),
-        meaning: "Members of a group pair up their collectives by order alone. When the calls differ, they hang or exchange garbage.".into(),
-        advice: first.advice().into(),
         details,
         evidence: evidence.collect(),
-        tables: vec![table(format!("Who called what as {number}"), first.camps.iter().map(|camp| (&camp.ranks[..], &camp.vote)))],
-        ..Candidate::default()
+        tables: vec![table(
+            format!("Who called what as {number}"),
+            first.camps.iter().map(|camp| (&camp.ranks[..], &camp.vote)),
+        )],
+        ..Candidate::worded(first.wording())
     }
     .explaining(Tag::Mismatch, Scope::Job)
     .explaining(Tag::Absence, Scope::Job)

@@ -26,7 +26,6 @@ use rustc_hash::FxHashSet;
 pub use call::{Operation, own_frame, place_of};
 use facts::{Source, WaitFacts};
 use graph::Graph;
-pub use mismatch::ORDER_ADVICE;
 use origin::{Origin, WaitAnalysis};
 use sources::Logs;
 pub use sources::{has_sure_rank, waits_for_device, went_on};

@@ -4,14 +4,14 @@ use super::facts::WaitFacts;
 use super::settings;
 use super::status::fewer_steps;
 use super::vote::are_few;
+use crate::Role;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::series::cite_step;
 use crate::job::{Attempt, FileId, TimeInterval, TimedStep, zones};
 use crate::ranges::name_ranks;
 use crate::read::{Remark, RemarkKind};
-use crate::rules::{Scope, Strength, Tag};
+use crate::rules::{Scope, Strength, Tag, wordings};
 use crate::units::duration;
-use crate::{Category, Role};
 
 const SECOND: i64 = TimeInterval::SECOND;
 
@@ -110,25 +110,23 @@ impl<'a> Standstill<'a> {
         let lead =
             behind.as_ref().map(|behind| format!("That step is missing from the output of {}.", name_ranks(behind)));
         let ranks = behind.unwrap_or_default();
+        let wording =
+            if self.retry.is_some() { &wordings::HANG_UNTIL_THE_END_RETRYING } else { &wordings::HANG_UNTIL_THE_END };
         Candidate {
-            rule: "hang.until-the-end",
             role: Role::Cause,
-            category: Category::Hang,
             strength: Strength::Indirect,
             time: self.last.time,
             title: format!("The job stood still for {} before it was ended", duration(self.length as f64 / 1e6)).into(),
-            meaning: "It was hung, not slow, so more time would not have helped.".into(),
-            advice: match self.retry {
-                Some(_) => "It did nothing but retry: mend what it asked for, and give the retries a limit.".into(),
-                None => "Set init_process_group's timeout well below the time limit, so that the waiting ranks say where they stand.".into(),
-            },
             details: [self.sentence()].into_iter().chain(lead).collect(),
             hosts: attempt.hosts_of_ranks(&ranks),
             ranks,
             ranks_inferred: true,
             settings: settings::for_next_run(attempt, facts),
-            evidence: (self.retry.map(|(file, own)| Citation::Line(file, &own.line)).into_iter()).chain(last_step).chain(ending).collect(),
-            ..Candidate::default()
+            evidence: (self.retry.map(|(file, own)| Citation::Line(file, &own.line)).into_iter())
+                .chain(last_step)
+                .chain(ending)
+                .collect(),
+            ..Candidate::worded(wording)
         }
         .tagged(Tag::Absence)
         .explaining(Tag::Ending, Scope::Job)

@@ -13,6 +13,7 @@ use super::vote::{camps, minority};
 use crate::diagnose::candidate::Candidate;
 use crate::ranges::name_ranks;
 use crate::rules::Tag;
+use crate::rules::wordings::{self, Wording};
 use crate::{LookAt, Role};
 
 impl<'a> WaitAnalysis<'_, 'a> {
@@ -23,12 +24,11 @@ impl<'a> WaitAnalysis<'_, 'a> {
             (node.lacking().next().is_some(), node.wait.source, std::cmp::Reverse(node.waiting.len()))
         });
         let mut summary = Candidate {
-            rule: "hang.unexplained",
             role: Role::Symptom,
             evidence: nodes.iter().take(3).map(|node| self.cite(node)).collect(),
             time: first_timeout(self.facts),
             settings: settings::for_next_run(self.attempt, self.facts),
-            ..Candidate::default()
+            ..Candidate::worded(&wordings::HANG_UNEXPLAINED)
         };
         summary.evidence.extend(self.cite_unattributed());
         summary.evidence.extend(self.facts.ranks.values().find_map(|rank_facts| rank_facts.watchdog_stuck.clone()));
@@ -66,21 +66,13 @@ impl<'a> WaitAnalysis<'_, 'a> {
             (false, _) => format!("{count} ranks"),
         };
         summary.title = format!("{who} waited in {}", self.facts.describe(wait)).into();
-        let (is_first, is_numbered) = (wait.sequence == Some(1), wait.sequence.is_some());
-        summary.meaning = match is_first {
-            true => "It is the group's first collective, so the transport between these ranks may never have worked.",
-            false => "Nothing tells these ranks apart. When every member enters a collective and it does not end, the fault is usually below PyTorch: a link, a NIC or a GPU.",
-        }
-        .into();
-        summary.advice = match is_first {
-            true => "Run nccl-tests on the same nodes. Check NCCL_SOCKET_IFNAME and the firewall; on one node, try NCCL_P2P_DISABLE=1, which points to ACS or the IOMMU.",
-            false => "Read the kernel logs and link counters of these hosts.",
-        }
-        .into();
-        if count == 1 {
-            summary.meaning = "One rank's timeout does not show whether the others had entered the collective.".into();
-            summary.advice = "Analyse again with the output of every rank. If one had long work of its own, raise init_process_group's timeout or move that work.".into();
-        }
+        let is_numbered = wait.sequence.is_some();
+        let wording = match wait.sequence {
+            _ if count == 1 => &wordings::HANG_UNEXPLAINED_ONE_TIMEOUT,
+            Some(1) => &wordings::HANG_UNEXPLAINED_FIRST_COLLECTIVE,
+            _ => &wordings::HANG_UNEXPLAINED_ALL_ENTERED,
+        };
+        explain(summary, wording);
         if is_size_known && count > 1 {
             summary.ruled_out.push("A rank that died or was busy elsewhere: every member was waiting.".to_owned());
         } else if count > 1 {
@@ -114,14 +106,8 @@ impl<'a> WaitAnalysis<'_, 'a> {
         let waiting = self.statuses.ranks(&[RankStatus::Waiting]);
         let who = if waiting.is_empty() { "some ranks".to_owned() } else { name_ranks(&waiting) };
         summary.title = format!("The files do not show whom {who} waited for in {what}").into();
-        summary.meaning =
-            "The ranks that time out are victims. The one that they waited for is among those with no timeout here."
-                .into();
-        summary.advice = "Read the output of the ranks listed, and the kernel logs of their hosts.".into();
         if unheard.is_empty() {
-            summary.meaning =
-                "Every rank here was waiting, and these files do not say who belongs to which group.".into();
-            summary.advice = "Rerun with the flight recorder on, and analyse its dumps together with the logs.".into();
+            explain(summary, &wordings::HANG_UNEXPLAINED_UNKNOWN_GROUPS);
         } else if !waiting.is_empty() {
             summary
                 .ruled_out
@@ -163,10 +149,7 @@ impl<'a> WaitAnalysis<'_, 'a> {
     fn stuck_watchdogs(&self, summary: &mut Candidate<'_>) -> Vec<u32> {
         let stuck = self.statuses.ranks(&[RankStatus::Waiting]);
         summary.title = format!("The NCCL watchdog got stuck on {}", name_ranks(&stuck)).into();
-        summary.meaning = "A CUDA or NCCL call never returned. One stuck GPU does this to all that wait for it, so the first to print is no more suspect than the rest.".into();
-        summary.advice =
-            "Read the kernel logs of these hosts. During the next hang, run `py-spy dump --native` on every rank."
-                .into();
+        explain(summary, &wordings::HANG_UNEXPLAINED_STUCK_WATCHDOGS);
         let queues = self.facts.ranks.iter().filter_map(|(&rank, rank_facts)| Some((rank, rank_facts.queued?)));
         let odd = minority(&camps(queues, |&queued| queued));
         if odd.is_empty() {
@@ -178,4 +161,8 @@ impl<'a> WaitAnalysis<'_, 'a> {
         ));
         odd
     }
+}
+
+fn explain(summary: &mut Candidate<'_>, wording: &Wording) {
+    (summary.meaning, summary.advice) = (wording.meaning.into(), wording.advice.into());
 }
