@@ -124,7 +124,7 @@ fn string_at(pid: u32, address: u64) -> Option<String> {
 }
 
 /// `/proc/locks` lists a waiter as `1: -> FLOCK ADVISORY WRITE 4101 …`, under the holder's line with the same number.
-fn holder(locks: &str, waiter: u32) -> Option<u32> {
+pub(super) fn holder(locks: &str, waiter: u32) -> Option<u32> {
     let entries = || {
         locks.lines().filter_map(|line| {
             let (number, rest) = line.split_once(':')?;
@@ -137,7 +137,7 @@ fn holder(locks: &str, waiter: u32) -> Option<u32> {
 }
 
 /// The type of the innermost mount that holds the path.
-fn file_system(mounts: &str, path: &str) -> Option<String> {
+pub(super) fn file_system(mounts: &str, path: &str) -> Option<String> {
     let mounted = mounts.lines().filter_map(|line| line.split(' ').nth(1).zip(line.split(' ').nth(2)));
     let holding = mounted.filter(|(folder, _)| std::path::Path::new(path).starts_with(folder));
     holding.max_by_key(|(folder, _)| folder.len()).map(|(_, kind)| kind.to_owned())

@@ -1,6 +1,8 @@
 //! Looks at the ranks that run on this node, without stopping them. The rest of firstfault only reads what this records.
 
 mod awaited;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod probe;
 mod ranks;
 pub mod ras;

@@ -148,7 +148,10 @@ fn shared_part(first: &[Frame], mut second: Vec<Frame>) -> Vec<Frame> {
 
 impl Stat {
     pub fn read(pid: u32) -> Option<Self> {
-        let text = printable(&std::fs::read(format!("/proc/{pid}/stat")).ok()?);
+        Self::parse(&printable(&std::fs::read(format!("/proc/{pid}/stat")).ok()?))
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
         let fields: Vec<&str> = rest.split(' ').collect();
         let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
@@ -156,7 +159,7 @@ impl Stat {
             name: name.to_owned(),
             state: fields.first()?.to_string(),
             parent: number(1)? as u32,
-            cpu: number(11)? + number(12)?,
+            cpu: number(11)?.saturating_add(number(12)?),
             started: number(19)?,
         })
     }

@@ -13,6 +13,8 @@ cp Cargo.lock tests/fuzz/
 for target in "${targets[@]}"; do
     mkdir -p "tests/fuzz/corpus/$target"
     seeds=(sample_logs tests/fixtures patterns) longest=16384
+    [[ ! -d tests/fuzz/seeds/$target ]] || seeds=("tests/fuzz/seeds/$target")
+    [[ $target != rules ]] || seeds=(tests/fixtures patterns)
     [[ $target != hostlist ]] || seeds=() longest=64
     cargo fuzz run --fuzz-dir tests/fuzz --sanitizer none --codegen-units 16 "$target" \
         "tests/fuzz/corpus/$target" "${seeds[@]}" -- \
