@@ -169,7 +169,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Whether its process timed out waiting for another, or lost one.
-    pub fn is_victims(&self) -> bool {
+    pub fn is_of_victim(&self) -> bool {
         self.has_tag(Tag::Timeout) || self.has_tag(Tag::PeerClosed)
     }
 
@@ -182,9 +182,8 @@ impl<'a> Candidate<'a> {
     }
 
     /// Makes it a warning, since the job got past it.
-    pub fn discount(&mut self, reason: &str) {
+    pub fn mark_survived(&mut self, reason: &str) {
         self.role = Role::Warning;
-        self.tags.insert(Tag::Survived);
         self.details.push(reason.to_owned());
     }
 

@@ -14,7 +14,8 @@ use crate::{Category, Frame, Role};
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
     let troubles =
         attempt.outcome.troubles.iter().filter(|own| !own.is_severe_line() || own.survival == Survival::AfterWork);
-    // Healthy start-ups print what could be last words, so those that are not say nothing.
+    // Healthy start-ups print `UNAVAILABLE: failed to connect to all addresses` too, so such a line counts only if the
+    // output ends with it.
     let telling = troubles.filter(|own| own.stands() || !own.has_tag(Tag::LastWords));
     Proposal::of(telling.map(|trouble| of_trouble(attempt, trouble)))
 }
@@ -42,8 +43,10 @@ pub fn of_trouble<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>) -> Candid
             candidate = candidate.tagged(Tag::Doubted);
         }
         Survival::LastResort => candidate = candidate.tagged(Tag::LastResort),
-        Survival::AfterWork => candidate.discount("The work was done by then, and nothing shows that the job failed."),
-        Survival::Outlived(reason) => candidate.discount(reason),
+        Survival::AfterWork => {
+            candidate.mark_survived("The work was done by then, and nothing shows that the job failed.")
+        }
+        Survival::Outlived(reason) => candidate.mark_survived(reason),
     }
     Candidate {
         time: trouble.time,
@@ -55,7 +58,7 @@ pub fn of_trouble<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>) -> Candid
     }
 }
 
-/// A stack dump's header is the line that reported the crash.
+/// `Fatal Python error: Segmentation fault` both reports the crash and heads a stack dump.
 fn add_crash_dump<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>, crash: &mut Candidate<'a>) {
     let later = attempt.observations[trouble.observation + 1..].iter();
     for own in later.take_while(|own| (own.file, own.fact.line.number) == (trouble.file, trouble.fact.line.number)) {
@@ -105,7 +108,7 @@ fn of_match<'a>(
     Candidate { found: Some(found), evidence: vec![Citation::Line(observation.file, line)], ..candidate }
 }
 
-/// Launchers give one signal by number and by name, and each signal has its usual sender.
+/// A launcher reports one signal as `15` and as `SIGTERM`, which must fold together. Each signal has its usual sender.
 fn name_sender(candidate: &mut Candidate<'_>, signal: Signal) {
     let (sender, advice) = match signal.name {
         "SIGHUP" => {
@@ -240,7 +243,8 @@ fn is_programming_error(link: &Link) -> bool {
 }
 
 fn unknown_abort<'a>(trouble: &Trouble<'a>, link: &'a Link, variant: String) -> Candidate<'a> {
-    // With its `what():` line lost, the abort only repeats the error that was logged before it.
+    // Without its `what():` line, `terminate called after throwing an instance of 'c10::DistBackendError'` only
+    // repeats the error that was logged before it.
     let is_bare = link.message.is_empty();
     let candidate = Candidate {
         variant,
@@ -261,7 +265,7 @@ fn headline_of(link: &Link) -> String {
         .next()
         .filter(|name| name.starts_with(char::is_uppercase))
         .unwrap_or(&link.type_name);
-    // Native libraries start with the path of their source file, which can fill the title.
+    // In `[/src/gloo/transport/tcp/pair.cc:534] Connection closed by peer`, the path could fill the title.
     let located = link.message.strip_prefix("[/").and_then(|rest| rest.split_once("] "));
     let message = located.map_or(&*link.message, |(_, message)| message);
     if message.is_empty() { name.to_owned() } else { format!("{name}: {}", shortened(message)) }

@@ -42,10 +42,7 @@ impl Errors {
             fatal().flat_map(|candidate| candidate.ranks.iter().filter_map(|&rank| attempt.process_of_rank(rank)));
         Self {
             in_process: fatal().filter_map(|candidate| candidate.process).chain(of_ranks).collect(),
-            first_victim: fatal()
-                .filter(|error| error.has_tag(Tag::Timeout) || error.has_tag(Tag::PeerClosed))
-                .filter_map(|victim| victim.position)
-                .min(),
+            first_victim: fatal().filter(|error| error.is_of_victim()).filter_map(|victim| victim.position).min(),
             has_unattributed: fatal().any(|candidate| {
                 candidate.ranks.is_empty() && candidate.process.is_none_or(|id| attempt.process(id).rank.is_none())
             }),
@@ -70,7 +67,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let has_ranked_exit = attempt.exits.iter().any(|exit| attempt.process(exit.process).rank.is_some());
     let is_announced = |tag| candidates.iter().any(|own| own.role != Role::Warning && own.has_tag(tag));
     let (kills_itself, is_cleaned_up) = (is_announced(Tag::KillsItself), is_announced(Tag::CleanUp));
-    // The signal to dump comes from a watchdog that is about to abort its own process.
+    // `Observed flight recorder dump signal from another rank` means that some watchdog is about to abort its process.
     let has_watchdog_fired = attempt.tagged(Tag::DumpSignal).next().is_some();
     let first_timeout = candidates.iter().find(|own| own.is_failure() && own.has_tag(Tag::Timeout));
     let first_death = causes(candidates)
@@ -84,7 +81,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         let has_own_error = process.is_single && errors.in_process.contains(&exit.process);
         let is_accounted_for = match exit.status {
             _ if is_stop && process.stopped_by_launcher => true,
+            // SGLang kills its own processes after `SIGQUIT received. … It usually means one child failed.`
             SIGKILL => has_own_error || kills_itself,
+            // `srun: Terminating StepId=7001.0`
             SIGTERM if is_cleaned_up => true,
             SIGABRT
                 if (is_unseen && has_watchdog_fired)
@@ -130,15 +129,16 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     }
     for exit in &attempt.outcome.helper_exits {
         let mut helper = Candidate { hosts: Vec::new(), ..describe(exit) };
-        helper.discount("It was an earlier command of the script; the job's work began after it, and was finished.");
+        helper
+            .mark_survived("It was an earlier command of the script; the job's work began after it, and was finished.");
         proposal.candidates.push(helper);
     }
-    mark_sequels(candidates, &mut proposal);
+    mark_errors_of_next_commands(candidates, &mut proposal);
     proposal
 }
 
 /// A job script goes on after its launcher has reported a death, and its next command misses that run's results.
-fn mark_sequels(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
+fn mark_errors_of_next_commands(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
     let is_death = |own: &&Candidate<'_>| {
         own.is_cause()
             && own.strength > Strength::Vague

@@ -24,7 +24,7 @@ const ERRORS: [&str; 8] = [
 ];
 
 pub struct Flagged<'a> {
-    pub trouble: Trouble<'a>,
+    pub problem: Problem<'a>,
     /// Global.
     pub rank: Option<u32>,
     pub host: &'a str,
@@ -33,7 +33,7 @@ pub struct Flagged<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trouble<'a> {
+pub enum Problem<'a> {
     Missing,
     Error(&'a str),
     /// With whether an earlier report had the same counts, if there is one.
@@ -43,10 +43,10 @@ pub enum Trouble<'a> {
 /// An error that a communicator holds is a cause, unless it only tells of another process.
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
     let candidate = |own: Flagged<'a>| {
-        let error = match own.trouble {
-            Trouble::Error(error) => error,
+        let error = match own.problem {
+            Problem::Error(error) => error,
             // In the text form a rule says this, and a rank that is known is named as absent.
-            Trouble::Missing if own.rank.is_none() && matches!(own.citation, Citation::Made(_)) => {
+            Problem::Missing if own.rank.is_none() && matches!(own.citation, Citation::Made(_)) => {
                 let rule = &attempt.rules[attempt.rules.find(rule_ids::RAS_UNREACHABLE)?];
                 return Some(Candidate {
                     evidence: vec![own.citation],
@@ -80,7 +80,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a
     Proposal::of(flagged(attempt).into_iter().filter_map(candidate))
 }
 
-/// Each process once for each kind of trouble.
+/// Each process once for each kind of problem.
 pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
     let reports = attempt.artifacts().filter_map(|(id, file, _)| match &file.content {
         Content::Ras(report) => Some(in_json(attempt, id, report)),
@@ -98,7 +98,7 @@ pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
     let mut seen = FxHashSet::default();
     all.retain_mut(|own| {
         own.rank = own.pid.and_then(|pid| known.get(&(Some(own.host), pid))).copied().or(own.rank);
-        seen.insert((own.host, own.pid, own.rank, std::mem::discriminant(&own.trouble)))
+        seen.insert((own.host, own.pid, own.rank, std::mem::discriminant(&own.problem)))
     });
     all
 }
@@ -118,14 +118,14 @@ fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a R
         let most = communicator.members.iter().filter_map(|own| own.launched).max();
         let behind = communicator.members.iter().filter(|own| own.launched.is_some() && own.launched < most).count();
         for member in &communicator.members {
-            let (trouble, words) = match (member.launched, member.error) {
-                (None, _) => (Trouble::Missing, "did not answer".to_owned()),
+            let (problem, words) = match (member.launched, member.error) {
+                (None, _) => (Problem::Missing, "did not answer".to_owned()),
                 (_, Some(code)) => {
                     let error = ERRORS.get((code as usize).wrapping_sub(1)).copied().unwrap_or("Unknown error");
-                    (Trouble::Error(error), format!("reports: {error}"))
+                    (Problem::Error(error), format!("reports: {error}"))
                 }
                 (Some(own), _) if Some(own) < most && 2 * behind <= communicator.members.len() => (
-                    Trouble::Behind(report.is_still),
+                    Problem::Behind(report.is_still),
                     format!("has launched {own} collectives, and others {}", most.unwrap_or(0)),
                 ),
                 _ => continue,
@@ -134,7 +134,7 @@ fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a R
             let text =
                 format!("member {} of a communicator of {}{process} {words}", member.position, communicator.size);
             flagged.push(Flagged {
-                trouble,
+                problem,
                 rank: ranks
                     .get(&(&member.host, member.pid))
                     .copied()
@@ -163,11 +163,11 @@ fn in_text<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
         } else if line.rule.has_tag(Tag::RasHeading) {
             (is_world, is_incomplete) =
                 (has_world && found.get("group") == Some("0"), found.get("code") == Some("INCOMPLETE"));
-        } else if let Some(trouble) =
-            found.get("error").map(Trouble::Error).or(is_incomplete.then_some(Trouble::Missing))
+        } else if let Some(problem) =
+            found.get("error").map(Problem::Error).or(is_incomplete.then_some(Problem::Missing))
         {
             flagged.push(Flagged {
-                trouble,
+                problem,
                 rank: found.rank("ranks").filter(|_| is_world),
                 host: attempt.host_of_address(found.get("peer").unwrap_or_default()),
                 pid: found.number("process"),

@@ -16,7 +16,7 @@ const TOGETHER: u64 = 2;
 const MAX_NOTED: usize = 16;
 
 /// The tags of what says that a process left, and not why.
-const WORDLESS: [Tag; 6] =
+const WITHOUT_REASON: [Tag; 6] =
     [Tag::ExitCode, Tag::SelfExit, Tag::Sigabrt, Tag::AbortReport, Tag::BareStatus, Tag::LastResort];
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -29,20 +29,20 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let said: Vec<&Trouble<'a>> =
         attempt.outcome.troubles.iter().filter(is_in_job).filter(|own| own.stands()).collect();
     let mut proposal = Proposal::default();
-    // Processes crash on their way out after one has said that it cannot go on.
+    // After one process has logged `FATAL: …`, others may crash on their way out: `Fatal Python error: Segmentation fault`.
     let fatal = said.iter().filter(|own| own.fact.level == Level::Fatal && !own.is_second_hand());
     let fatal = FirstLines::of(fatal.map(|own| (own.file, own.fact.line.number)));
-    let is_sequel = |own: &Candidate<'_>| own.has_tag(Tag::CrashReport) && fatal.precede(own.position);
-    if !causes(candidates).any(|(_, own)| !is_wordless(own) && !own.has_tag(Tag::Ending) && !is_sequel(own)) {
+    let is_later_crash = |own: &Candidate<'_>| own.has_tag(Tag::CrashReport) && fatal.precede(own.position);
+    if !causes(candidates).any(|(_, own)| !gives_no_reason(own) && !own.has_tag(Tag::Ending) && !is_later_crash(own)) {
         proposal.candidates = reasons(attempt, candidates, &said);
     }
     let has_reason = proposal.candidates.iter().any(Candidate::is_cause);
-    for (id, _) in causes(candidates).filter(|(_, own)| has_reason && is_sequel(own)) {
+    for (id, _) in causes(candidates).filter(|(_, own)| has_reason && is_later_crash(own)) {
         proposal.claim(id, Claim::Aftermath);
     }
     for (id, cause) in causes(candidates).take(MAX_NOTED) {
         let mut evidence = lines_beside(attempt, cause, &said);
-        if is_wordless(cause)
+        if gives_no_reason(cause)
             && evidence.is_empty()
             && !has_reason
             && !cause.has_tag(Tag::Absence)
@@ -72,23 +72,23 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     proposal
 }
 
-fn is_wordless(candidate: &Candidate<'_>) -> bool {
-    WORDLESS.into_iter().any(|tag| candidate.has_tag(tag))
+fn gives_no_reason(candidate: &Candidate<'_>) -> bool {
+    WITHOUT_REASON.into_iter().any(|tag| candidate.has_tag(tag))
 }
 
 /// One candidate for each writer whose last words are as grave as any.
 fn reasons<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], said: &[&Trouble<'a>]) -> Vec<Candidate<'a>> {
     let first_hand = first_hand(attempt, candidates, said);
     let was_ended = causes(candidates).any(|(_, own)| own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
-    let has_victims = candidates.iter().any(|own| own.is_failure() && own.is_victims());
-    let has_exit = causes(candidates).any(|(_, own)| is_wordless(own));
+    let has_victims = candidates.iter().any(|own| own.is_failure() && own.is_of_victim());
+    let has_exit = causes(candidates).any(|(_, own)| gives_no_reason(own));
     let least = match (was_ended, has_victims && !has_exit) {
         (true, _) if !has_exit => Level::Fatal,
         (_, true) => Level::Error,
         _ => Level::Complaint,
     };
     let Some(gravest) = first_hand.iter().map(|own| own.level).max().filter(|&level| level >= least) else {
-        return unheeded(attempt, candidates, said).into_iter().collect();
+        return unexplained_last_error(attempt, candidates, said).into_iter().collect();
     };
     let mut by_writer: BTreeMap<(FileId, ProcessId), Vec<&Trouble<'a>>> = BTreeMap::new();
     first_hand.iter().for_each(|own| by_writer.entry((own.file, own.process)).or_default().push(own));
@@ -113,7 +113,7 @@ fn first_hand<'t, 'a>(
         own.is_failure() && [Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| own.has_tag(tag))
     });
     let place = |own: &Trouble<'_>| Some((own.file, own.fact.line.number));
-    let is_victims = |own: &Trouble<'_>| match attempt.process(own.process).is_single {
+    let is_of_victim = |own: &Trouble<'_>| match attempt.process(own.process).is_single {
         true => {
             victim_processes.contains(&own.process)
                 || attempt.process(own.process).rank.is_none() && first_victims.precede(place(own))
@@ -123,16 +123,17 @@ fn first_hand<'t, 'a>(
     let mut own: Vec<&Trouble<'a>> = said
         .iter()
         .copied()
-        .filter(|own| own.level > Level::Mild && !own.is_second_hand() && !is_victims(own))
+        .filter(|own| own.level > Level::Mild && !own.is_second_hand() && !is_of_victim(own))
         .collect();
     // A launcher's verdict can overtake a worker's buffered output, so a late message may do if it names a fault.
     let has_timely = own.iter().any(|own| !verdicts.precede(place(own)) && own.level >= Level::Error);
     let reporters: rustc_hash::FxHashSet<ProcessId> =
         candidates.iter().filter(|own| own.has_tag(Tag::Wrapper)).filter_map(|own| own.process).collect();
-    let is_reporters = |own: &Trouble<'_>| attempt.process(own.process).is_single && reporters.contains(&own.process);
+    let is_of_reporter = |own: &Trouble<'_>| attempt.process(own.process).is_single && reporters.contains(&own.process);
     own.retain(|own| {
         !verdicts.precede(place(own))
-            || !has_timely && (own.category() != Category::Exception || own.level == Level::Fatal && !is_reporters(own))
+            || !has_timely
+                && (own.category() != Category::Exception || own.level == Level::Fatal && !is_of_reporter(own))
     });
     own
 }
@@ -159,23 +160,23 @@ fn reason<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], stretch: &
     if level == Level::Complaint && !has_failed {
         return Candidate { role: Role::Symptom, ..reason }.tagged(Tag::LastError);
     }
-    let may_be_its =
+    let may_be_same_process =
         |exit: &&Candidate<'_>| reason.ranks.is_empty() && !exit.ranks.is_empty() && !exit.has_tag(Tag::LastResort);
     let exits: Vec<&Candidate<'_>> =
-        causes(candidates).map(|(_, own)| own).filter(|own| is_wordless(own)).filter(may_be_its).collect();
+        causes(candidates).map(|(_, own)| own).filter(|own| gives_no_reason(own)).filter(may_be_same_process).collect();
     if lead.known.or(lead.term).is_none_or(|known| known.rule.blames == crate::rules::Blame::Process) {
         reason.ranks.extend(exits.iter().flat_map(|exit| &exit.ranks));
         reason.hosts.extend(exits.iter().flat_map(|exit| exit.hosts.iter().cloned()));
     }
     reason.printed_late = false;
-    WORDLESS
+    WITHOUT_REASON
         .into_iter()
         .filter(|&tag| tag != Tag::LastResort)
         .fold(reason, |reason, tag| reason.explaining(tag, Scope::Process))
 }
 
 /// An unexplained error at the very end rules out `healthy`, even if it only tells of a wait or of an exit status.
-fn unheeded<'a>(
+fn unexplained_last_error<'a>(
     attempt: &'a Attempt<'a>,
     candidates: &[Candidate<'a>],
     said: &[&Trouble<'a>],
@@ -196,14 +197,14 @@ fn named_just_before<'t, 'a>(
 ) -> Option<&'t Trouble<'a>> {
     let is_bare = cause.has_tag(Tag::Unclassified) && !cause.has_tag(Tag::Vocabulary);
     let raised = &attempt.observations[cause.observation.filter(|_| is_bare)?];
-    let is_its = |own: &Trouble<'_>| own.process == raised.process || !attempt.process(own.process).is_single;
+    let is_same_writer = |own: &Trouble<'_>| own.process == raised.process || !attempt.process(own.process).is_single;
     let before =
         &said[..said.partition_point(|own| (own.file, own.fact.line.number) < (raised.file, raised.fact.line.number))];
     let mut adjacent =
         before.iter().rev().take_while(|own| (own.file, own.fact.depth) == (raised.file, raised.fact.depth));
     adjacent
         .find(|own| {
-            is_its(own)
+            is_same_writer(own)
                 && own.fact.level >= Level::Error
                 && own.category() != Category::Exception
                 && !own.is_second_hand()
@@ -219,7 +220,7 @@ fn lines_beside<'a>(attempt: &Attempt<'_>, cause: &Candidate<'_>, said: &[&Troub
     let Some(depth) = attempt.observations.get(at).map(|own| own.fact.depth) else { return Vec::new() };
     let is_plain = cause.strength == Strength::Direct && !cause.has_tag(Tag::Unclassified);
     let is_telling = |own: &&Trouble<'a>| {
-        let is_others = attempt
+        let is_of_other_rank = attempt
             .process(own.process)
             .rank
             .is_some_and(|rank| !cause.ranks.is_empty() && !cause.ranks.contains(&rank));
@@ -231,7 +232,7 @@ fn lines_beside<'a>(attempt: &Attempt<'_>, cause: &Candidate<'_>, said: &[&Troub
             false if own.category() != Category::Exception || own.level >= Level::Error => apart <= 2 * TOGETHER,
             false => apart <= 1,
         };
-        is_near && !is_others && !own.is_second_hand()
+        is_near && !is_of_other_rank && !own.is_second_hand()
     };
     let mut near: Vec<&Trouble<'a>> = said.iter().copied().filter(is_telling).collect();
     near.sort_by_key(|own| (own.category() == Category::Exception, own.fact.line.number > line, own.fact.line.number));

@@ -80,11 +80,11 @@ fn at_fault(candidate: &Candidate<'_>) -> Option<RankState> {
 }
 
 fn in_consequence(candidate: &Candidate<'_>) -> Option<RankState> {
-    let is_others_word = [Tag::Exit, Tag::Opinion, Tag::Wrapper, Tag::Ending, Tag::Absence]
+    let is_reported_by_other = [Tag::Exit, Tag::Opinion, Tag::Wrapper, Tag::Ending, Tag::Absence]
         .into_iter()
         .any(|tag| candidate.has_tag(tag));
     let state = if candidate.has_tag(Tag::Timeout) { RankState::Waiting } else { RankState::Failed };
-    (candidate.role == Role::Symptom && !is_others_word).then_some(state)
+    (candidate.role == Role::Symptom && !is_reported_by_other).then_some(state)
 }
 
 fn on_exit(candidate: &Candidate<'_>) -> Option<RankState> {

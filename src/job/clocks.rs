@@ -18,7 +18,7 @@ const QUARTER_HOUR: i64 = 900 * SECOND;
 
 pub struct Clocks {
     /// Per writer.
-    readings: Vec<Reading>,
+    of_writers: Vec<WriterClock>,
     /// Per clock: how far ahead it runs, for stamps without and with a zone.
     ahead: Vec<[i64; 2]>,
     /// Whether zones are applied. Beside stamps that have none, the local reading compares better.
@@ -28,7 +28,7 @@ pub struct Clocks {
 }
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct WriterClock {
     clock: usize,
     calendar: Calendar,
 }
@@ -61,17 +61,17 @@ impl Clocks {
                 .chain(*last)
                 .max_by_key(|stamp| (!stamp.has_date(), stamp.micros));
         }
-        let readings = writers.all.iter().zip(owners).map(|(writer, &owner)| {
+        let of_writers = writers.all.iter().zip(owners).map(|(writer, &owner)| {
             let file = &attempt.files[writer.file.0];
             let next = names.len();
             let clock = *names.entry(attempt.process(owner).host.as_deref().unwrap_or(&file.name)).or_insert(next);
-            Reading { clock, calendar: Calendar::new(dated, file.modified, last_stamps[writer.file.0]) }
+            WriterClock { clock, calendar: Calendar::new(dated, file.modified, last_stamps[writer.file.0]) }
         });
-        let readings = readings.collect();
+        let of_writers = of_writers.collect();
         let names: BTreeMap<&str, usize> = names.into_iter().collect();
         let uses_zones = stamps.iter().all(|(_, stamp)| stamp.zone.is_some());
         let mut clocks =
-            Self { readings, ahead: vec![[0; 2]; names.len()], uses_zones, corrections: Vec::new(), span: None };
+            Self { of_writers, ahead: vec![[0; 2]; names.len()], uses_zones, corrections: Vec::new(), span: None };
         if names.len() > 1 {
             let moments = clocks.moments(writers);
             clocks.estimate(&moments, &names);
@@ -87,7 +87,7 @@ impl Clocks {
     }
 
     pub fn interval(&self, writer: usize, stamp: Stamp) -> TimeInterval {
-        let Reading { clock, calendar } = self.readings[writer];
+        let WriterClock { clock, calendar } = self.of_writers[writer];
         let zone = stamp.zone.filter(|_| self.uses_zones).map_or(0, |minutes| i64::from(minutes) * 60 * SECOND);
         let earliest =
             calendar.micros(stamp).saturating_sub(zone + self.ahead[clock][usize::from(stamp.zone.is_some())]);
@@ -168,7 +168,7 @@ impl Clocks {
             *first = time.min(*first);
         };
         let mut by_clock = vec![Vec::new(); self.ahead.len()];
-        self.readings.iter().enumerate().for_each(|(index, reading)| by_clock[reading.clock].push(index));
+        self.of_writers.iter().enumerate().for_each(|(index, writer)| by_clock[writer.clock].push(index));
         let of_steps = by_clock.into_par_iter().map(|indices| {
             let mut moments = Moments::default();
             for index in indices {
@@ -185,7 +185,7 @@ impl Clocks {
         for Filed { holder, found, fact, .. } in shared.iter() {
             let Some(stamp) = fact.line.stamp else { continue };
             let moment = Moment::Event(found.rule, found.number("sequence"));
-            note(&mut moments[self.readings[*holder].clock], *holder, moment, stamp);
+            note(&mut moments[self.of_writers[*holder].clock], *holder, moment, stamp);
         }
         moments
     }

@@ -31,7 +31,9 @@ pub fn nodes<'r>(writers: &Writers<'r>) -> Vec<Node<'r>> {
         let mut open = Node { site: writer.site, host: writer.who.host, ..Node::default() };
         for &Filed { rule, found, .. } in lines {
             match Who::captured(found) {
+                // `Sending process 71 closing signal SIGTERM`
                 Who { pid: Some(pid), .. } if rule.has_tag(Tag::Stop) => open.stopped.push(pid),
+                // `failed (exitcode: 1) local_rank: 2 (pid: 72) of binary: python`
                 Who { rank: None, local_rank: Some(local), pid: Some(pid), .. } if local < MAX_WORKERS => {
                     open.pids.push((local, pid));
                     if rule.has_tag(Tag::Exit) {

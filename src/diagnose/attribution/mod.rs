@@ -16,14 +16,15 @@ use crate::{Category, LookAt, Role};
 
 /// The kind of exit that an error leads to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Ending {
+enum ExitKind {
     Code,
     Crash,
 }
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let (errors, mut proposal) = (Errors::among(attempt, candidates), Proposal::default());
-    // A bare `terminate` below a timeout is a waiter's watchdog, never the rank that kept quiet.
+    // Below a timeout, `terminate called after throwing an instance of 'c10::DistBackendError'` comes from the watchdog
+    // of a rank that waited, never from the rank that kept quiet.
     let timeouts = FirstLines::among(candidates, |own| own.has_tag(Tag::Timeout));
     let is_rethrow = |own: &Candidate<'_>| {
         own.is_cause() && own.exception_kind == Some(ExceptionKind::Terminate) && timeouts.precede(own.position)
@@ -32,17 +33,17 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     // Per file and kind of exit, the unlabelled errors that compete for the exits.
     let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, candidate) in candidates.iter().enumerate() {
-        if let (Some((file, _)), Some(ending)) = (candidate.position, ending(candidate, has_exceptions))
+        if let (Some((file, _)), Some(kind)) = (candidate.position, expected_exit(candidate, has_exceptions))
             && candidate.ranks.is_empty()
             && !is_rethrow(candidate)
             && is_own_error(attempt, candidate)
         {
-            groups.entry((file, candidate.hosts.first().cloned(), ending)).or_default().push(index);
+            groups.entry((file, candidate.hosts.first().cloned(), kind)).or_default().push(index);
         }
     }
     const MAX_GROUPS: usize = 256;
     let is_alone = groups.len() == 1;
-    for ((file, host, ending), members) in groups.into_iter().take(MAX_GROUPS) {
+    for ((file, host, kind), members) in groups.into_iter().take(MAX_GROUPS) {
         let fits = |exit: &&Exit<'_>| {
             let process = attempt.process(exit.process);
             let is_near = match (&host, &process.host) {
@@ -50,7 +51,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
                 _ => exit.cited.file == file || is_alone,
             };
             is_near
-                && ending_of(exit.status) == Some(ending)
+                && kind_of_exit(exit.status) == Some(kind)
                 && !(process.is_single && errors.in_process.contains(&exit.process))
         };
         let mut exits: Vec<&Exit<'_>> = attempt.exits.iter().filter(fits).collect();
@@ -90,20 +91,21 @@ fn borrow_owners(attempt: &Attempt<'_>, candidates: &[Candidate<'_>], proposal: 
     }
 }
 
-/// Beside an exception, a line is only its prelude. A compiled program prints one line, and exits.
-fn ending(candidate: &Candidate<'_>, has_exceptions: bool) -> Option<Ending> {
+/// If the job raised exceptions, a plain error line only leads up to one. Otherwise it may be all that a compiled
+/// program printed before it exited.
+fn expected_exit(candidate: &Candidate<'_>, has_exceptions: bool) -> Option<ExitKind> {
     match candidate.exception_kind {
-        Some(ExceptionKind::Terminate) => Some(Ending::Crash),
-        Some(_) => Some(Ending::Code),
-        None if candidate.category == Category::Crash => Some(Ending::Crash),
-        None => (!has_exceptions && candidate.is_cause() && candidate.found.is_some()).then_some(Ending::Code),
+        Some(ExceptionKind::Terminate) => Some(ExitKind::Crash),
+        Some(_) => Some(ExitKind::Code),
+        None if candidate.category == Category::Crash => Some(ExitKind::Crash),
+        None => (!has_exceptions && candidate.is_cause() && candidate.found.is_some()).then_some(ExitKind::Code),
     }
 }
 
-fn ending_of(status: ExitStatus) -> Option<Ending> {
+fn kind_of_exit(status: ExitStatus) -> Option<ExitKind> {
     match status {
-        ExitStatus::Code(_) => Some(Ending::Code),
-        ExitStatus::Signal(4..=8 | 11) => Some(Ending::Crash),
+        ExitStatus::Code(_) => Some(ExitKind::Code),
+        ExitStatus::Signal(4..=8 | 11) => Some(ExitKind::Crash),
         ExitStatus::Signal(_) => None,
     }
 }

@@ -52,11 +52,11 @@ pub fn asks_to_read(advice: &str) -> bool {
 fn applies(clause: &str, job: &Circumstances<'_>) -> bool {
     let names = |terms: &[&str]| terms.iter().any(|term| clause.contains(term));
     let lacks_trait = NEEDS.iter().any(|(needed, terms)| names(terms) && !job.has(*needed));
-    let is_slurms = names(&["sacct", "scontrol", "sbatch", "--mem,", "--time "]);
-    let is_nvidias = names(&["Xid", "nvidia-smi", "CUDA_", "NCCL_", "nccl-tests"]);
+    let is_for_slurm = names(&["sacct", "scontrol", "sbatch", "--mem,", "--time "]);
+    let is_for_nvidia = names(&["Xid", "nvidia-smi", "CUDA_", "NCCL_", "nccl-tests"]);
     !(lacks_trait
-        || (is_slurms && job.scheduler.is_some_and(|name| name != "Slurm"))
-        || (is_nvidias && job.has(Trait::OtherAccelerator))
+        || (is_for_slurm && job.scheduler.is_some_and(|name| name != "Slurm"))
+        || (is_for_nvidia && job.has(Trait::OtherAccelerator))
         || is_set_already(clause, job))
 }
 

@@ -48,9 +48,10 @@ pub fn of(
         .find(|own| !own.is_empty())
         .unwrap_or_default();
     let frames: Vec<String> = stack.iter().map(|frame| format!("in {}(): {}", frame.function, frame.code)).collect();
-    let is_its_own = subjects.first().is_some_and(|&id| attempt.process(id).closing().next().is_some());
+    let has_closing_lines = subjects.first().is_some_and(|&id| attempt.process(id).closing().next().is_some());
     let worker = attempt.processes.iter().find(|process| !process.steps.is_empty());
-    let speaker = subjects.first().map(|&id| attempt.process(id)).filter(|own| is_its_own || !own.steps.is_empty());
+    let speaker =
+        subjects.first().map(|&id| attempt.process(id)).filter(|own| has_closing_lines || !own.steps.is_empty());
     let last_line = speaker.or(worker).and_then(|process| last_line(process, top));
     let is_leaving = frames.is_empty()
         || stack

@@ -10,7 +10,8 @@ use crate::job::Attempt;
 use crate::read::{ExceptionKind, Level};
 use crate::rules::{Strength, Tag};
 
-/// A symptom's tag, and the rule of the error that the program then brings on itself.
+/// A symptom's tag, and the rule of the error that the program then brings on itself. After `DeepEP notify (GPU
+/// reduction) timeout` the kernel traps, and after SGLang's `SIGQUIT received` the shell prints `Killed`.
 const SELF_INFLICTED: [(Tag, &str); 2] =
     [(Tag::TrapsKernel, rule_ids::CUDA_LAUNCH_FAILURE), (Tag::KillsItself, rule_ids::SHELL_KILLED)];
 
@@ -22,8 +23,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         effects.for_each(|(id, _)| proposal.claim(id, Claim::Follows));
     }
     mark_late_exceptions(attempt, candidates, &mut proposal);
-    let explained = join_explanations(attempt, candidates, &mut proposal);
-    discount_last_resorts(candidates, &explained, &mut proposal);
+    let explained = join_reason_lines(attempt, candidates, &mut proposal);
+    demote_last_resorts(candidates, &explained, &mut proposal);
+    // A scheduler's footer, such as `State: TIMEOUT`, repeats what the log may have said in full.
     for (id, footer) in causes(candidates).filter(|(_, own)| own.has_tag(Tag::Footer)) {
         let logged = causes(candidates).find(|(_, own)| {
             own.category == footer.category && !own.has_tag(Tag::Footer) && own.strength >= footer.strength
@@ -47,7 +49,7 @@ fn mark_late_exceptions(attempt: &Attempt<'_>, candidates: &[Candidate<'_>], pro
         let passes_status_on =
             error.has_tag(Tag::Unclassified) && error.observation.is_some_and(|own| second_hand.contains(&own));
         if passes_status_on && error.ranks.is_empty() && launchers.precede(error.position) {
-            // The program that started the launcher reports its failure in words of its own.
+            // The program that started the launcher reports its failure: `RuntimeError: training exited with 1`.
             proposal.claim(id, Claim::Follows);
         } else if !kind.ends_process() && exits.precede(error.position) && endings.precede(error.position) {
             proposal.claim(id, Claim::Survived("It was caught, after the job had already failed."));
@@ -64,7 +66,7 @@ fn mark_late_exceptions(attempt: &Attempt<'_>, candidates: &[Candidate<'_>], pro
 }
 
 /// A library may print its reason below an exception that no rule knows, or above its abort. Gives the lines that were joined to one.
-fn join_explanations(
+fn join_reason_lines(
     attempt: &Attempt<'_>,
     candidates: &[Candidate<'_>],
     proposal: &mut Proposal<'_>,
@@ -82,9 +84,9 @@ fn join_explanations(
                     && said.fact.depth.abs_diff(raised.fact.depth) <= 1
                     && said.fact.level != Level::Mild
             });
-            let is_its = own.process == error.process || own.ranks.is_empty();
+            let is_same_writer = own.process == error.process || own.ranks.is_empty();
             is_next
-                && is_its
+                && is_same_writer
                 && own.is_cause()
                 && own.exception_kind.is_none()
                 && !own.printed_late
@@ -105,7 +107,7 @@ fn join_explanations(
 }
 
 /// A message that need not have ended anything gives way to a better cause, unless it explains that one.
-fn discount_last_resorts(candidates: &[Candidate<'_>], joined: &FxHashSet<Id>, proposal: &mut Proposal<'_>) {
+fn demote_last_resorts(candidates: &[Candidate<'_>], joined: &FxHashSet<Id>, proposal: &mut Proposal<'_>) {
     let others = || candidates.iter().filter(|own| own.is_failure() && !own.has_tag(Tag::LastResort));
     let has_better = others().any(|own| own.is_cause() && own.strength > Strength::Vague && !own.has_tag(Tag::Absence));
     let has_raised = others().any(|own| own.is_cause() && own.exception_kind.is_some_and(ExceptionKind::ends_process));
@@ -114,7 +116,7 @@ fn discount_last_resorts(candidates: &[Candidate<'_>], joined: &FxHashSet<Id>, p
     }
     let present: FxHashSet<&str> = others().flat_map(|own| own.names()).collect();
     for (id, remark) in causes(candidates).filter(|(id, own)| own.has_tag(Tag::LastResort) && !joined.contains(id)) {
-        // A program that got as far as raising an error was found, whatever other command was not.
+        // `line 12: module: command not found` did not stop a job whose program got as far as raising an error.
         let gives_way = has_better || remark.has_tag(Tag::ShellError);
         if gives_way && !remark.explains.iter().any(|edge| present.contains(edge.tag.as_str())) {
             proposal.claim(id, Claim::Survived("Nothing shows that the job stopped because of it."));

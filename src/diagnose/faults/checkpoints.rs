@@ -24,6 +24,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     proposal
 }
 
+/// From `CheckpointException ranks:dict_keys([1, 3])`.
+///
 /// Nothing for a list so long that it was cut: every rank then keeps its own copy of the error.
 fn listed_ranks(message: &str) -> Option<Vec<u32>> {
     let (_, rest) = message.split_once("CheckpointException ranks:dict_keys([")?;

@@ -19,9 +19,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     }
     for (id, abort) in numbered(candidates) {
         let Some((file, line)) = abort.position.filter(|_| abort.has_tag(Tag::AbortReport)) else { continue };
-        // A signal handler's line carries no rank, so it can be anyone's in its file.
-        let is_anyones = abort.process.is_none_or(|process| attempt.process(process).rank.is_none());
-        let reason = if is_anyones { in_file.get(&file) } else { in_process.get(&(abort.process, file)) };
+        // `Fatal Python error: Aborted` carries no rank, so it can be anyone's in its file.
+        let may_be_of_any_rank = abort.process.is_none_or(|process| attempt.process(process).rank.is_none());
+        let reason = if may_be_of_any_rank { in_file.get(&file) } else { in_process.get(&(abort.process, file)) };
         if reason.is_some_and(|&reason| reason <= line) {
             proposal.claim(id, Claim::Redundant);
         }

@@ -1,4 +1,9 @@
 //! Joins a kernel's failed assertion, which names no rank, to the later error that it surfaces as.
+//!
+//! ```text
+//! Loss.cu:250: nll_loss_forward: block: [0,0,0], thread: [7,0,0] Assertion `t >= 0 && t < n_classes` failed.
+//! [rank2]: RuntimeError: CUDA error: device-side assert triggered
+//! ```
 
 use super::ByHost;
 use crate::diagnose::candidate::Candidate;

@@ -13,7 +13,7 @@ use crate::rules::{Tag, wordings};
 use crate::{ActionKind, Category, Frame, Table};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Phase {
+enum Activity {
     Loading,
     Evaluation,
     Optimizer,
@@ -31,11 +31,11 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         has_failed = true;
         let mut note = Note::default();
         let module_line = modules.about(attempt, candidate.process).last().copied();
-        let phase = module_line.and_then(|line| Phase::named(line.found.get("phase")?));
-        let phase = phase.or_else(|| Phase::of_stack(&candidate.traceback));
-        let shortage = read_numbers(candidate, phase, &mut note);
+        let activity = module_line.and_then(|line| Activity::named(line.found.get("phase")?));
+        let activity = activity.or_else(|| Activity::of_stack(&candidate.traceback));
+        let shortage = read_numbers(candidate, activity, &mut note);
         let module = module_line.and_then(|line| line.found.get("module"));
-        note.details.extend(place(phase, module, &candidate.traceback));
+        note.details.extend(place(activity, module, &candidate.traceback));
         note.evidence.extend(module_line.map(Into::into));
         note.tables.extend(summary_table(summaries.about(attempt, candidate.process)));
 
@@ -55,11 +55,12 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     proposal
 }
 
-fn read_numbers(candidate: &Candidate<'_>, phase: Option<Phase>, note: &mut Note<'_>) -> Option<Shortage> {
+fn read_numbers(candidate: &Candidate<'_>, activity: Option<Activity>, note: &mut Note<'_>) -> Option<Shortage> {
     let found = candidate.found.filter(|_| candidate.has_tag(Tag::AllocatorNumbers))?;
     let numbers = Numbers::of(found);
     let shortage = match &numbers {
         Some(numbers) => numbers.shortage(),
+        // `Tried to allocate more than 1EB memory.` has no other numbers.
         None if found.get("request") == Some("more than 1EB") => Shortage::Absurd,
         None if found.get("rejected").is_some() => Shortage::Limit,
         None => Shortage::Capacity,
@@ -80,14 +81,16 @@ fn read_numbers(candidate: &Candidate<'_>, phase: Option<Phase>, note: &mut Note
         Shortage::Fragmentation => {
             "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or pad batches to a few fixed sizes."
         }
-        Shortage::Capacity => match phase {
-            Some(Phase::Loading) => {
+        Shortage::Capacity => match activity {
+            Some(Activity::Loading) => {
                 "Load onto the CPU or the meta device, in a smaller data type, and shard before moving to the GPU."
             }
-            Some(Phase::Evaluation) => {
+            Some(Activity::Evaluation) => {
                 "Evaluate under torch.no_grad() with a smaller batch, and move results to the CPU as they come."
             }
-            Some(Phase::Optimizer) => "Shard or offload the optimizer's state (FSDP, ZeRO), or use an 8-bit optimizer.",
+            Some(Activity::Optimizer) => {
+                "Shard or offload the optimizer's state (FSDP, ZeRO), or use an 8-bit optimizer."
+            }
             _ => return Some(shortage),
         },
     };
@@ -95,7 +98,7 @@ fn read_numbers(candidate: &Candidate<'_>, phase: Option<Phase>, note: &mut Note
     Some(shortage)
 }
 
-impl Phase {
+impl Activity {
     fn named(word: &str) -> Option<Self> {
         Self::of_function(&word.to_ascii_lowercase())
     }
@@ -105,12 +108,12 @@ impl Phase {
         let of_frame = |frame: &Frame| match Self::of_function(&frame.function) {
             None if frame.file.contains("/optim/") || frame.code.contains("optimizer.step(") => Some(Self::Optimizer),
             None if frame.code.contains(".backward(") => Some(Self::Backward),
-            phase => phase,
+            activity => activity,
         };
-        let phases: Vec<Self> = frames.iter().filter_map(of_frame).collect();
+        let activities: Vec<Self> = frames.iter().filter_map(of_frame).collect();
         // Lightning runs the forward pass inside the optimizer's step.
         let order = [Self::Backward, Self::Evaluation, Self::Forward, Self::Optimizer, Self::Loading];
-        order.into_iter().find(|phase| phases.contains(phase))
+        order.into_iter().find(|activity| activities.contains(activity))
     }
 
     fn of_function(name: &str) -> Option<Self> {
@@ -142,15 +145,18 @@ impl Phase {
     }
 }
 
-fn place(phase: Option<Phase>, module: Option<&str>, frames: &[Frame]) -> Option<String> {
+fn place(activity: Option<Activity>, module: Option<&str>, frames: &[Frame]) -> Option<String> {
     let module = module.map(str::to_owned).or_else(|| module_path(frames));
     let own_frame = frames.iter().rfind(|frame| frame.is_user_code()).map(|frame| {
         format!("at {}:{} ({})", frame.file.rsplit('/').next().unwrap_or_default(), frame.line, frame.function)
     });
     // The frame alone would only repeat the traceback.
-    let own_frame = own_frame.filter(|_| phase.is_some() || module.is_some());
-    let parts =
-        [phase.map(|phase| phase.in_words().to_owned()), module.map(|name| format!("in module {name}")), own_frame];
+    let own_frame = own_frame.filter(|_| activity.is_some() || module.is_some());
+    let parts = [
+        activity.map(|activity| activity.in_words().to_owned()),
+        module.map(|name| format!("in module {name}")),
+        own_frame,
+    ];
     let parts: Vec<String> = parts.into_iter().flatten().collect();
     (!parts.is_empty()).then(|| format!("It happened {}.", parts.join(", ")))
 }

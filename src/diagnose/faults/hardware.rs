@@ -19,6 +19,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         |category| ByHost::of(candidates, |own| own.is_cause() && own.category == category && !is_record(attempt, own));
     let (errors, crashes) = (of_job(Category::CudaError), of_job(Category::Crash));
     let explained = lead_with_one_fault(candidates, &errors, &mut proposal);
+    // `Xid (PCI:0000:4b:00): 31, pid=5120` goes with a CUDA error, and `traps: python[611] trap invalid opcode` with a crash.
     for (tag, errors) in [(Tag::XidApplication, &errors), (Tag::KernelCrash, &crashes)] {
         let records = ByHost::of(candidates, |own| own.is_cause() && own.has_tag(tag));
         support(candidates, &records, errors, &explained, &mut proposal);
@@ -59,7 +60,9 @@ fn lead_with_one_fault<'a>(
         for id in burst.near(fault.host()) {
             let other = &candidates[id];
             // The same fault on another host or GPU is folded into the same finding.
-            if other.rule == fault.rule || (hosts.is_empty() && is_another_host(other, fault)) || !explained.insert(id)
+            if other.rule == fault.rule
+                || (hosts.is_empty() && is_of_other_ranks(other, fault))
+                || !explained.insert(id)
             {
                 continue;
             }
@@ -95,7 +98,7 @@ fn lead_with_one_fault<'a>(
     explained
 }
 
-fn is_another_host(other: &Candidate<'_>, fault: &Candidate<'_>) -> bool {
+fn is_of_other_ranks(other: &Candidate<'_>, fault: &Candidate<'_>) -> bool {
     !other.ranks.is_empty() && !fault.ranks.is_empty() && other.ranks != fault.ranks
 }
 

@@ -36,6 +36,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         let near = victims.near(hosts.first().filter(|_| hosts.len() == 1).map(String::as_str));
         let mut died: Vec<&Candidate<'a>> = near.into_iter().map(|victim| &candidates[victim]).collect();
         died.retain(|victim| hosts.is_empty() || victim.hosts.iter().all(|host| hosts.contains(host)));
+        // `DataLoader worker (pid 5120) is killed by signal: Killed.` names the pid that the kernel killed.
         if let Some(&worker) =
             died.iter().find(|own| own.capture("worker").is_some_and(|pid| kill.capture("pid") == Some(pid)))
         {

@@ -22,7 +22,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         let peer = attempt.host_of_address(own.capture("peer").unwrap_or_default());
         (own.process.and_then(|process| attempt.process(process).host.as_deref()), peer)
     };
-    let links: BTreeSet<Link<'_>> = complaints.clone().map(|(_, own)| link(own)).collect();
+    let links: BTreeSet<Connection<'_>> = complaints.clone().map(|(_, own)| link(own)).collect();
     let hub = common_end(&links);
     for (id, complaint) in complaints {
         let (reporter, peer) = link(complaint);
@@ -45,10 +45,10 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 /// The host that complained, if known, and the one that it named.
-type Link<'a> = (Option<&'a str>, &'a str);
+type Connection<'a> = (Option<&'a str>, &'a str);
 
 /// The one host at an end of nearly every failed link, and how many other hosts those lead to.
-fn common_end<'a>(links: &BTreeSet<Link<'a>>) -> Option<(&'a str, usize)> {
+fn common_end<'a>(links: &BTreeSet<Connection<'a>>) -> Option<(&'a str, usize)> {
     let mut others: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for &(reporter, peer) in links {
         if let Some(reporter) = reporter.filter(|&reporter| reporter != peer) {

@@ -38,14 +38,14 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     })
 }
 
-/// Output that breaks off among several different lines with a NaN, which are no rows of a table of results.
+/// Output that ends in several different lines such as `residual = nan`. Rows such as `| cat | AP: nan |` do not count.
 fn spreading<'a>(attempt: &'a Attempt<'a>) -> Option<(FileId, &'a Remark, &'a Runaway)> {
     const SEVERAL: usize = 3;
     attempt.processes.iter().filter(|_| attempt.outcome.ending != crate::Ending::Finished).find_map(|process| {
         let &(file, stream) = process.streams.last()?;
-        let astray =
+        let as_runaway =
             |own: &'a Remark| Some((file, own, own.runaway.as_deref().filter(|_| !own.line.text.contains('|'))?));
-        let last: Vec<_> = stream.closing.iter().rev().map_while(astray).collect();
+        let last: Vec<_> = stream.closing.iter().rev().map_while(as_runaway).collect();
         last.last().copied().filter(|_| last.len() >= SEVERAL)
     })
 }

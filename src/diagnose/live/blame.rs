@@ -32,24 +32,25 @@ pub fn find<'a>(
     let is_announced = silence.as_ref().is_some_and(|own| own.is_announced && !own.is_stall());
     let is_working = !elsewhere.is_empty() && elsewhere.iter().all(|own| is_at_work(attempt, own, is_announced));
     // Ranks that all stand alike may be importing together, or passing through collectives without logging.
-    let is_restless = 2 * probes().filter(|own| own.has_woken).count() > members.len();
-    let may_all_work = elsewhere.is_empty() && (is_restless || !waiting.iter().any(|own| is_in_collective(own)));
+    let most_have_woken = 2 * probes().filter(|own| own.has_woken).count() > members.len();
+    let may_all_work = elsewhere.is_empty() && (most_have_woken || !waiting.iter().any(|own| is_in_collective(own)));
     let is_hung = match &silence {
         Some(silence) => {
             !waiters_moved && if is_working || may_all_work { silence.is_stall() } else { silence.is_unusual() }
         }
         // Nobody takes dumps by hand of a job that looks well.
         None if is_dump => members.len() > 1 && !attempt.outcome.is_complete,
-        None => !is_working && !may_all_work && !is_restless && probes().all(|own| !own.has_moved),
+        None => !is_working && !may_all_work && !most_have_woken && probes().all(|own| !own.has_moved),
     };
     if !is_hung {
         return None;
     }
     let since = silence.as_ref().map(|own| format!(" for {}", duration(own.seconds))).unwrap_or_default();
-    let is_lopsided = elsewhere.len() <= waiting.len() || elsewhere.iter().all(|own| own.probe.is_some_and(is_frozen));
+    let can_blame_the_rest =
+        elsewhere.len() <= waiting.len() || elsewhere.iter().all(|own| own.probe.is_some_and(is_frozen));
     let mut found = match &elsewhere[..] {
         [] => all_wait(attempt, &waiting, &since)?,
-        _ if is_lopsided && !is_working => awaited(attempt, &elsewhere, &waiting, &since),
+        _ if can_blame_the_rest && !is_working => awaited(attempt, &elsewhere, &waiting, &since),
         _ => unclear(attempt, &elsewhere, &waiting, &since, is_dump)?,
     };
     if let Some(silence) = silence {

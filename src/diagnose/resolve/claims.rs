@@ -44,7 +44,7 @@ pub fn apply<'a>(candidates: &mut Vec<Candidate<'a>>, mut proposals: Vec<(&str, 
                 }
             }),
             Claim::Follows => candidates[id].role = Role::Symptom,
-            Claim::Survived(reason) => candidates[id].discount(reason),
+            Claim::Survived(reason) => candidates[id].mark_survived(reason),
         }
     }
     let mut is_dropped = is_dropped.into_iter();

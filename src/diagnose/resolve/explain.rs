@@ -61,7 +61,7 @@ impl<'a> Graph<'a> {
             if symptom.has_tag(Tag::Timeout) {
                 keep_first(in_file.entry(file).or_insert(index));
             }
-            if symptom.has_tag(Tag::Timeout) || symptom.has_tag(Tag::PeerClosed) {
+            if symptom.is_of_victim() {
                 keep_first(in_process.entry(process).or_insert(index));
             }
         }

@@ -47,7 +47,7 @@ pub fn summary<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Ca
     };
     let advised = if attempt.outcome.records.is_empty() { wording } else { &wordings::JOB_CAUSE_NOT_FOUND_WITH_RECORD };
     let mut evidence: Vec<_> = symptoms().filter_map(|symptom| symptom.evidence.first().cloned()).take(CITED).collect();
-    if !symptoms().any(|symptom| symptom.is_victims() || symptom.has_tag(Tag::LastError)) {
+    if !symptoms().any(|symptom| symptom.is_of_victim() || symptom.has_tag(Tag::LastError)) {
         evidence.extend(crate::diagnose::reasons::last_lines(attempt, &[]));
     }
     let not_found = symptoms().any(|symptom| {

@@ -84,7 +84,7 @@ pub fn action(cause: &Candidate<'_>, confidence: Confidence, hosts: usize, all_h
         | Exception => ActionKind::Fix,
         Network | Hang | Straggler | Crash | Killed | Performance | Unknown => ActionKind::Investigate,
     };
-    let is_applications = matches!(
+    let is_of_application = matches!(
         cause.category,
         Exception | CudaError | CollectiveMismatch | Data | Numerics | Crash | HostOom | Unknown
     );
@@ -92,7 +92,7 @@ pub fn action(cause: &Candidate<'_>, confidence: Confidence, hosts: usize, all_h
     let is_widespread = hosts > 2 && hosts * 2 > all_hosts;
     match cause.action.unwrap_or(usual) {
         _ if confidence == Confidence::Low => ActionKind::Investigate,
-        ActionKind::Exclude if is_applications || hosts == 0 || is_widespread => ActionKind::Investigate,
+        ActionKind::Exclude if is_of_application || hosts == 0 || is_widespread => ActionKind::Investigate,
         action => action,
     }
 }

@@ -33,7 +33,7 @@ pub fn decide<'a>(attempt: &'a Attempt<'a>, candidates: &mut Vec<Candidate<'a>>)
     };
     if verdict == Verdict::Failed {
         candidates.retain(|candidate| !candidate.has_tag(Tag::Summary));
-        candidates.extend(mistaken_opinion(attempt, candidates));
+        candidates.extend(victim_named_by_launcher(attempt, candidates));
     }
     ranking::order(candidates);
     if verdict == Verdict::Inconclusive && !candidates[0].has_tag(Tag::Summary) {
@@ -89,7 +89,7 @@ fn demote_explained(attempt: &Attempt<'_>, candidates: &mut [Candidate<'_>], exp
 }
 
 /// Readers trust the launcher's "root cause", so the report says when it names a victim.
-fn mistaken_opinion<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Candidate<'a>> {
+fn victim_named_by_launcher<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Candidate<'a>> {
     let causes = || candidates.iter().filter(|candidate| candidate.role == Role::Cause);
     let blamed: rustc_hash::FxHashSet<u32> = causes().flat_map(|cause| cause.ranks.iter().copied()).collect();
     let named = || {
@@ -99,8 +99,11 @@ fn mistaken_opinion<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) 
             .filter(|exit| exit.named_first)
             .filter_map(|exit| Some((attempt.process(exit.process).rank?, exit)))
     };
-    let victims: rustc_hash::FxHashSet<u32> =
-        candidates.iter().filter(|other| other.is_victims()).flat_map(|victim| victim.ranks.iter().copied()).collect();
+    let victims: rustc_hash::FxHashSet<u32> = candidates
+        .iter()
+        .filter(|other| other.is_of_victim())
+        .flat_map(|victim| victim.ranks.iter().copied())
+        .collect();
     let mistaken: Vec<_> = named().filter(|(rank, _)| victims.contains(rank) && !blamed.contains(rank)).collect();
     let &(_, exit) = mistaken.first().filter(|_| !blamed.is_empty())?;
     let mut ranks: Vec<u32> = mistaken.iter().map(|&(rank, _)| rank).collect();
@@ -123,7 +126,7 @@ fn finding(attempt: &Attempt<'_>, group: &Group<'_, '_>, causes: &[&Candidate<'_
     let mut finding = group.finding(attempt);
     finding.confidence = ranking::confidence(attempt, first, &finding, causes);
     finding.placement = placement(first, causes).to_owned();
-    let is_victim = first.role == Role::Symptom && first.is_victims();
+    let is_victim = first.role == Role::Symptom && first.is_of_victim();
     if let Some(delay) = causes.first().filter(|_| is_victim).and_then(|cause| delay(cause.time?, first.time?)) {
         let when = format!(", {delay} later");
         finding.title += &when;

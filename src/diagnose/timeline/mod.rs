@@ -36,7 +36,9 @@ pub fn summary(attempt: &Attempt<'_>, candidates: &[Candidate<'_>]) -> Timeline 
 pub fn whole(job: &Job<'_>, view: &View, fetch: impl FnOnce(&[Excerpt<'_>]) -> Vec<Vec<Line>>) -> Timeline {
     const MOST_EVENTS: usize = 2000;
     let diagnoses: Vec<_> = job.attempts.iter().map(diagnose_attempt).collect();
-    let Some(deciding) = super::sequel::deciding_attempt(&job.attempts, &diagnoses) else { return Timeline::default() };
+    let Some(deciding) = super::next_command::deciding_attempt(&job.attempts, &diagnoses) else {
+        return Timeline::default();
+    };
     let last = &job.attempts[deciding];
     let groups = moments::of(last, &diagnoses[deciding].1);
     let origin = origin(&groups);

@@ -22,6 +22,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         }
     };
 
+    // `DDP expects same model across all ranks, but Rank 2 has 54 params, while rank 0 has inconsistent 52 params.`
     let counts = logs
         .tagged(Tag::Parameters)
         .filter_map(|matched| Some((logs.rank_of(&matched)?, matched.found.number::<u64>("count")?)));
@@ -32,14 +33,16 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         blame(Tag::Parameters, minority(&camps), detail);
     }
 
+    // `params[4] in this process with sizes [10, 96] appears not to match sizes of the same param in process 0.`
     let differing: std::collections::BTreeSet<u32> =
         logs.tagged(Tag::DiffersFromFirst).filter_map(|matched| logs.rank_of(&matched)).collect();
     if differing.len() > 1 && 2 * differing.len() > attempt.coverage.rank_count as usize {
         blame(Tag::DiffersFromFirst, vec![0], "Most ranks differ from rank 0, so rank 0 is the odd one.".to_owned());
     }
 
-    if let Some(rank) =
-        went_its_own_way(attempt).filter(|_| causes(candidates).any(|(_, own)| own.has_tag(Tag::ReceiverAborts)))
+    // Gloo's `op.preamble.length <= op.nbytes. 640 vs 512` aborts the receiver, whichever side has the wrong size.
+    if let Some(rank) = only_rank_to_speak_and_abort(attempt)
+        .filter(|_| causes(candidates).any(|(_, own)| own.has_tag(Tag::ReceiverAborts)))
     {
         blame(
             Tag::ReceiverAborts,
@@ -55,7 +58,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 }
 
 /// The one rank that aborted, if it is also the only one that printed anything after its last step.
-fn went_its_own_way(attempt: &Attempt<'_>) -> Option<u32> {
+fn only_rank_to_speak_and_abort(attempt: &Attempt<'_>) -> Option<u32> {
     let aborted = attempt.exits.iter().filter(|exit| exit.status == ExitStatus::Signal(libc::SIGABRT));
     let aborted: std::collections::BTreeSet<u32> =
         aborted.filter_map(|exit| attempt.process(exit.process).rank).collect();

@@ -11,7 +11,7 @@ use crate::rules::wordings::{self, Wording};
 use crate::rules::{Strength, Tag};
 
 impl<'a> WaitAnalysis<'_, 'a> {
-    pub fn astray(&self, ranks: &[u32]) -> Candidate<'a> {
+    pub fn few_out_of_step(&self, ranks: &[u32]) -> Candidate<'a> {
         let (mut nodes, mut others): (Vec<_>, Vec<_>) =
             self.graph.nodes.iter().partition(|node| ranks.binary_search(&node.waiting[0]).is_ok());
         others.sort_by_key(|node| std::cmp::Reverse(node.waiting.len()));

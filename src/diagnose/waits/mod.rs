@@ -31,7 +31,7 @@ use sources::Logs;
 pub use sources::{has_sure_rank, waits_for_device, went_on};
 use standstill::Standstill;
 pub use status::fewer_steps;
-use status::{RankStatuses, first_timeout, is_afterthought, own_errors};
+use status::{RankStatuses, first_timeout, is_teardown_error, own_errors};
 pub use vote::{are_few, commonest};
 
 use super::candidate::Candidate;
@@ -93,12 +93,12 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
         Origin::Absent { ranks, is_certain } => {
             let is_own = |own: &Candidate<'_>| matches!(own.ranks[..], [rank] if ranks.binary_search(&rank).is_ok());
             let first_timeout = first_timeout(&facts);
-            let late = causes(candidates).filter(|(_, own)| is_own(own) && is_afterthought(own, first_timeout));
+            let late = causes(candidates).filter(|(_, own)| is_own(own) && is_teardown_error(own, first_timeout));
             late.for_each(|(id, _)| proposal.claim(id, Claim::Follows));
             Some(analysis.absent(ranks, *is_certain))
         }
         Origin::Divided(sides) => Some(analysis.divided(*sides)),
-        Origin::Astray(ranks) => Some(analysis.astray(ranks)),
+        Origin::FewOutOfStep(ranks) => Some(analysis.few_out_of_step(ranks)),
         Origin::Deadlock { nodes, blamed } => Some(analysis.deadlock(nodes, blamed)),
         Origin::Unknown => match &standstill {
             Some(standstill) if !facts.has_timeouts => Some(standstill.candidate(attempt, &facts, candidates)),
@@ -113,7 +113,7 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     }
     match &origin {
         Origin::Deadlock { nodes, blamed } => section::section(analysis, blamed, nodes, true),
-        Origin::Astray(ranks) => section::section(
+        Origin::FewOutOfStep(ranks) => section::section(
             analysis,
             ranks,
             &nodes_where(&graph, |node| ranks.binary_search(&node.witness).is_ok()),

@@ -16,7 +16,7 @@ pub enum Origin<'s, 'a> {
     /// At ranks that never arrived, and logged no error.
     Absent { ranks: Vec<u32>, is_certain: bool },
     /// At ranks that wait in a collective which their peers never issued.
-    Astray(Vec<u32>),
+    FewOutOfStep(Vec<u32>),
     /// At two sides in different calls, neither of which can be blamed.
     Divided([&'s Wait<'a>; 2]),
     /// Nowhere. `blamed` is the minority that left the others' order, if there is one.
@@ -30,7 +30,7 @@ impl Origin<'_, '_> {
         match self {
             Self::Failed(ranks)
             | Self::Absent { ranks, .. }
-            | Self::Astray(ranks)
+            | Self::FewOutOfStep(ranks)
             | Self::Deadlock { blamed: ranks, .. } => ranks,
             Self::Divided(_) | Self::Unknown => &[],
         }
@@ -52,7 +52,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
         let awaited = self.graph.awaited(self.facts);
         self.failed()
             .or_else(|| self.seen_elsewhere(&awaited))
-            .or_else(|| self.unheard_of(&awaited))
+            .or_else(|| self.without_timeout_or_dump(&awaited))
             .or_else(|| self.cycle())
             .or_else(|| self.out_of_step())
             .or_else(|| self.in_another_call())
@@ -99,7 +99,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
             && ranks.len() > 1
             && are_few(waiters, ranks.len())
         {
-            return Some(Origin::Astray(node.waiting.clone()));
+            return Some(Origin::FewOutOfStep(node.waiting.clone()));
         }
         let is_certain =
             named == ranks.len() || (ranks.len() <= waiters && (self.facts.has_timeouts || self.facts.has_dumps));
@@ -107,12 +107,12 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
     }
 
     /// Ranks that left no timeout or no dump. Many of those are more likely ranks that were stopped early, or not copied.
-    fn unheard_of(&self, awaited: &BTreeSet<u32>) -> Option<Origin<'s, 'a>> {
+    fn without_timeout_or_dump(&self, awaited: &BTreeSet<u32>) -> Option<Origin<'s, 'a>> {
         let waiters = self.waiter_count();
         let mut ranks = self.lacked(&[RankStatus::Silent], awaited);
         let all_silent = ranks.len();
         if ranks.is_empty() {
-            ranks = self.sole_gaps();
+            ranks = self.missing_dumps_that_explain_a_wait();
         }
         let lacks_dump = |rank: &u32| self.facts.ranks.get(rank).is_none_or(|own| matches!(own.dump, Dump::Missing));
         if self.facts.has_dumps && ranks.iter().any(lacks_dump) {
@@ -132,7 +132,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
     }
 
     /// The ranks without a dump, if they are all that some collective lacks.
-    fn sole_gaps(&self) -> Vec<u32> {
+    fn missing_dumps_that_explain_a_wait(&self) -> Vec<u32> {
         let is_unheard = |rank: &u32| matches!(self.statuses.of(*rank), RankStatus::NoDump | RankStatus::Unknown);
         let mut gaps = BTreeSet::new();
         for node in self.graph.nodes.iter().filter(|node| node.lacking().all(|rank| is_unheard(&rank))) {
@@ -185,8 +185,8 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
             match counts {
                 // The root of a broadcast rightly gets ahead.
                 _ if !operation.needs_everyone() => {}
-                (2.., 1) => return Some(Origin::Astray(late.waiting.clone())),
-                (1, 2..) if is_other_call => return Some(Origin::Astray(early.waiting.clone())),
+                (2.., 1) => return Some(Origin::FewOutOfStep(late.waiting.clone())),
+                (1, 2..) if is_other_call => return Some(Origin::FewOutOfStep(early.waiting.clone())),
                 (1, 1) => return is_other_call.then_some(Origin::Divided([early.wait, late.wait])),
                 _ => {}
             }
@@ -224,7 +224,7 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
             _ => (most.waiting.len() > 1
                 && are_few(ranks.len(), most.waiting.len())
                 && (ranks.len() == 1 || is_other_operation))
-                .then_some(Origin::Astray(ranks)),
+                .then_some(Origin::FewOutOfStep(ranks)),
         }
     }
 }

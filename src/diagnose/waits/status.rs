@@ -207,7 +207,7 @@ pub fn own_errors<'s>(
                 && logged.is_some_and(|(waited, raised)| waited.0 != raised.0 || waited.1 < raised.1)
         };
         let mut waits = facts.waits_of(rank).iter();
-        (is_error && !waits.any(follows) && !is_afterthought(candidate, first_timeout)).then_some((rank, index))
+        (is_error && !waits.any(follows) && !is_teardown_error(candidate, first_timeout)).then_some((rank, index))
     })
 }
 
@@ -220,7 +220,7 @@ pub fn first_timeout(facts: &WaitFacts<'_>) -> Option<TimeInterval> {
 }
 
 /// An ordinary exception after the timeouts comes from the teardown. A GPU's fault can surface that late, and counts.
-pub fn is_afterthought(candidate: &Candidate<'_>, first_timeout: Option<TimeInterval>) -> bool {
+pub fn is_teardown_error(candidate: &Candidate<'_>, first_timeout: Option<TimeInterval>) -> bool {
     candidate.category == crate::Category::Exception
         && first_timeout.zip(candidate.time).is_some_and(|(timeout, raised)| timeout.precedes(raised))
 }

@@ -52,7 +52,7 @@ pub fn was_ended_first(attempt: &Attempt<'_>, absent: &[u32], candidates: &[Cand
         candidates.iter().filter(|own| own.role == Role::Cause && own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
     timeouts().next().is_some()
         && endings.take(COMPARED).any(|ending| {
-            let is_theirs = !ending.hosts.is_empty() && ending.hosts.iter().all(|host| hosts.contains(host));
-            timeouts().all(|timeout| ending.came_before(timeout) || (is_theirs && !timeout.came_before(ending)))
+            let is_on_their_hosts = !ending.hosts.is_empty() && ending.hosts.iter().all(|host| hosts.contains(host));
+            timeouts().all(|timeout| ending.came_before(timeout) || (is_on_their_hosts && !timeout.came_before(ending)))
         })
 }

@@ -107,7 +107,7 @@ fn unfinished_step(rules: &RuleSet, process: &Process<'_>) -> Option<(FileId, u6
     final_step(rules, process).is_none().then_some((timed.file, timed.step.line))
 }
 
-/// Exit hooks run after a crash too, so they cannot outweigh a count that has not reached its total.
+/// Exit hooks print `wandb: Find logs at: …` after a crash too, so they cannot outweigh a count such as `step 40/1000`.
 fn stops_short(process: &Process<'_>) -> bool {
     let counted = process
         .steps

@@ -43,11 +43,11 @@ pub fn settle(attempt: &mut Attempt<'_>) {
     let records = records::of_last_run(attempt);
     let (mut troubles, (work, finish)) =
         rayon::join(|| trouble::all(attempt), || (Work::of(attempt), Finish::of(attempt)));
-    let is_helpers = |exit: &Exit<'_>| {
+    let is_of_helper = |exit: &Exit<'_>| {
         let is_one_of_many = attempt.process(exit.process).rank > Some(0);
         !is_one_of_many && !exit.is_of_job && finish.follows_whole_run(&work, exit.cited.file, exit.cited.line.number)
     };
-    let (helper_exits, exits): (Vec<_>, Vec<_>) = attempt.exits.iter().cloned().partition(is_helpers);
+    let (helper_exits, exits): (Vec<_>, Vec<_>) = attempt.exits.iter().cloned().partition(is_of_helper);
     let outcome = Outcome { helper_exits, records, ..Outcome::default() };
     let recorded = outcome.deciding_records().find(|(_, record)| record.is_failure());
     let recorded = recorded.map(|(file, record)| (file, &record.line));

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::finish::Finish;
 use super::trouble::{Survival, Trouble};
-use super::work::{WHILE, Work};
+use super::work::{CLOCK_MARGIN, Work};
 use crate::Category;
 use crate::job::{Attempt, Exit, ExitStatus, FileId, ProcessId, TimeInterval};
 use crate::read::{ExceptionKind, Level};
@@ -70,13 +70,13 @@ impl<'a> Judge<'a> {
             trouble.survival = match self.outlived(trouble) {
                 Some(reason) => Survival::Outlived(reason),
                 None if trouble.is_severe_line() => self.of_severe_line(trouble),
-                None if self.may_be_handled(trouble) => self.of_remark(trouble),
+                None if self.may_be_handled(trouble) => self.of_possibly_handled(trouble),
                 None => Survival::Stands,
             };
         }
         let ends = Ends::among(troubles);
         for trouble in troubles.iter_mut().filter(|own| own.stands()) {
-            trouble.survival = self.beside_ends(trouble, &ends).unwrap_or(trouble.survival);
+            trouble.survival = self.judge_by_deaths(trouble, &ends).unwrap_or(trouble.survival);
         }
     }
 
@@ -85,7 +85,7 @@ impl<'a> Judge<'a> {
             _ if trouble.is_severe_line() || trouble.has_tag(Tag::LastWords) => false,
             (RuleRole::Symptom, _) => true,
             (RuleRole::Cause, None) if trouble.has_tag(Tag::RemoteFault) || trouble.has_tag(Tag::Ending) => true,
-            (RuleRole::Cause, None) => !self.is_kernels(trouble) && trouble.fatality() == Fatality::Always,
+            (RuleRole::Cause, None) => !self.is_of_kernel(trouble) && trouble.fatality() == Fatality::Always,
             (RuleRole::Cause, Some(kind)) => kind.ends_process(),
             _ => false,
         };
@@ -123,11 +123,12 @@ impl<'a> Judge<'a> {
         if self.has_failed {
             return None;
         }
+        // `"POST /v1/completions HTTP/1.1" 200 OK`
         if !trouble.is_seldom_survived() && self.finish.has_served_after(file, line) {
             return Some("The server answered requests after it.");
         }
         let elsewhere = self.finish.is_announced() && kind != Some(ExceptionKind::TopLevel);
-        // A script says that training has finished however the program ended.
+        // A script's `echo "Training finished"` runs however the program ended, so it undoes no fatal error by itself.
         let is_final = kind.is_some_and(ExceptionKind::ends_process)
             || trouble.has_tag(Tag::Wrapper)
             || trouble.has_tag(Tag::Ending)
@@ -137,7 +138,7 @@ impl<'a> Judge<'a> {
         if self.finish.is_announced_after(file, line).unwrap_or(elsewhere) && (!is_final || has_worked()) {
             return Some("The job went on to finish.");
         }
-        // The main thread often waits for ever for the one that died.
+        // If the log ends just after `Exception in thread Thread-1:`, the main thread may be waiting for that thread.
         let is_last = kind.is_some()
             && self.lines_after(trouble) <= 2
             && !self.finish.is_done
@@ -173,7 +174,7 @@ impl<'a> Judge<'a> {
         /// More lines than other ranks print before they notice a death.
         const LONG_AFTER: u64 = 200;
         let level = trouble.fact.level;
-        let is_scripts =
+        let is_of_script =
             trouble.fact.matches().any(|(found, _)| self.attempt.rules[found.rule].has_tag(Tag::ScriptError));
         let names_death = matches!(trouble.category(), Category::Killed | Category::Scheduler | Category::Crash);
         let may_be_early = level < Level::Fatal && !names_death && self.work.may_have_followed_elsewhere(trouble);
@@ -190,13 +191,13 @@ impl<'a> Judge<'a> {
         let went_on = self.lines_after(trouble) > reach
             || self.work.is_busy_after(trouble, trouble.last_line() + LONG_AFTER)
             || self.was_survived_before(trouble)
-            || (is_scripts && level < Level::Fatal && self.script_went_on(trouble))
+            || (is_of_script && level < Level::Fatal && self.script_went_on(trouble))
             || (!self.has_failed && (is_busy || may_be_early || level == Level::Mild));
         match level {
             _ if went_on => Survival::Outlived("The program went on after it."),
             _ if self.has_failed => Survival::Stands,
             // Under `set -e`, a command that fails after the training ends the job.
-            Level::Error if self.finish.is_done && !is_scripts => Survival::AfterWork,
+            Level::Error if self.finish.is_done && !is_of_script => Survival::AfterWork,
             Level::Complaint if self.finish.is_done || self.finish.is_recorded => {
                 Survival::Outlived("The job finished.")
             }
@@ -204,7 +205,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// A script that is to stop at a failed command stops at once.
+    /// Under `set -e`, a script stops at once after `mv: cannot move 'a' to 'b': Read-only file system`.
     fn script_went_on(&self, trouble: &Trouble<'_>) -> bool {
         const EPILOGUE: u64 = 3;
         // Nodes that run one script complain together. With much between, one script complained and went on.
@@ -215,7 +216,7 @@ impl<'a> Judge<'a> {
     }
 
     /// A caught exception, or a known message that need not end its process.
-    fn of_remark(&self, trouble: &Trouble<'_>) -> Survival {
+    fn of_possibly_handled(&self, trouble: &Trouble<'_>) -> Survival {
         /// More different lines than a program prints on its way out.
         const FAR: u64 = 30;
         let (is_busy, is_far) =
@@ -226,13 +227,13 @@ impl<'a> Judge<'a> {
         if went_on && is_unharmed && !trouble.is_seldom_survived() {
             return Survival::Outlived("The job went on logging its work.");
         }
-        // Python prints frames when it dies. Tools such as conda print only the error, and the script goes on.
-        let is_helpers = trouble.links.is_some()
+        // Python prints frames when it dies. A tool prints only `CondaError: Run 'conda init' …`, and the script goes on.
+        let is_of_helper = trouble.links.is_some()
             && trouble.known.is_none()
             && trouble.fact.frames().is_empty()
             && !self.attempt.process(trouble.process).is_single
             && self.work.steps_between(trouble.file, 0, trouble.last_line()) == 0;
-        if is_helpers && self.has_failed && is_unharmed && !trouble.is_seldom_survived() {
+        if is_of_helper && self.has_failed && is_unharmed && !trouble.is_seldom_survived() {
             return Survival::Outlived("It has no traceback, and the job ran on until it was ended from outside.");
         }
         if trouble.fact.exception().is_some() {
@@ -268,12 +269,12 @@ impl<'a> Judge<'a> {
 
     fn may_be_handled(&self, trouble: &Trouble<'_>) -> bool {
         let is_remark = || {
-            let is_machines = matches!(trouble.category(), Category::Hardware | Category::Network)
+            let is_of_machine = matches!(trouble.category(), Category::Hardware | Category::Network)
                 && trouble.fact.level != Level::Mild;
             let is_late = trouble.rule().is_some_and(|rule| rule.printed_late);
-            !is_machines
+            !is_of_machine
                 && !is_late
-                && !self.is_kernels(trouble)
+                && !self.is_of_kernel(trouble)
                 && trouble.fatality() != Fatality::Always
                 && !trouble.has_tag(Tag::Ending)
         };
@@ -283,14 +284,14 @@ impl<'a> Judge<'a> {
             && trouble.exception_kind().map_or_else(is_remark, is_printed)
     }
 
-    fn is_kernels(&self, trouble: &Trouble<'_>) -> bool {
+    fn is_of_kernel(&self, trouble: &Trouble<'_>) -> bool {
         self.attempt.process(trouble.process).is_kernel
     }
 
     /// Judges a trouble that may have been handled by how the processes did end.
-    fn beside_ends(&self, trouble: &Trouble<'_>, ends: &Ends<'_>) -> Option<Survival> {
+    fn judge_by_deaths(&self, trouble: &Trouble<'_>, ends: &Ends<'_>) -> Option<Survival> {
         if trouble.has_tag(Tag::LastWords) {
-            // Healthy start-ups print these lines too, and go on.
+            // Healthy start-ups also print `UNAVAILABLE: failed to connect to all addresses`, and go on.
             let is_last = self.lines_after(trouble) == 0
                 && self.work.steps_between(trouble.file, trouble.last_line(), u64::MAX) == 0
                 && !ends.has_other
@@ -310,7 +311,7 @@ impl<'a> Judge<'a> {
         let died_later = trouble
             .last_time
             .zip(next_error)
-            .is_some_and(|(own, next)| own.latest.saturating_add(WHILE) < next.earliest);
+            .is_some_and(|(own, next)| own.latest.saturating_add(CLOCK_MARGIN) < next.earliest);
         let waited_later = is_exception
             && self.attempt.process(trouble.process).is_single
             && ends.waits.get(&trouble.process).is_some_and(|&place| place > (trouble.file, trouble.fact.line.number));

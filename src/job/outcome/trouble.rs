@@ -119,10 +119,10 @@ fn in_chain<'r>(rules: &'r RuleSet, exception: &'r Exception) -> Option<(Option<
     let classified = || own.iter().filter_map(|&link| Some((link, best_match(rules, &link.matches)?)));
     // What was raised while handling a peer's failure is no fault of this process's.
     let starts_as_victim =
-        classified().next().filter(|(link, known)| std::ptr::eq(*link, first) && is_victims(known.rule));
+        classified().next().filter(|(link, known)| std::ptr::eq(*link, first) && is_of_victim(known.rule));
     let best = starts_as_victim.or_else(|| classified().rev().max_by_key(|(_, known)| specificity(known.rule)));
     // A timeout in a `finally` block hides the error that led there.
-    let best = best.filter(|(link, known)| std::ptr::eq(*link, first) || !is_victims(known.rule));
+    let best = best.filter(|(link, known)| std::ptr::eq(*link, first) || !is_of_victim(known.rule));
     Some((best.map(|(_, known)| known), [best.map_or(first, |(link, _)| link), first, last]))
 }
 
@@ -131,7 +131,7 @@ fn best_match<'r>(rules: &'r RuleSet, matches: &'r [(Match, Line)]) -> Option<Kn
     matches.filter(|known| known.rule.is_finding()).rev().max_by_key(|known| specificity(known.rule))
 }
 
-fn is_victims(rule: &Rule) -> bool {
+fn is_of_victim(rule: &Rule) -> bool {
     rule.role == RuleRole::Symptom && (rule.has_tag(Tag::Timeout) || rule.has_tag(Tag::PeerClosed))
 }
 
@@ -139,7 +139,7 @@ fn is_victims(rule: &Rule) -> bool {
 fn specificity(rule: &Rule) -> (u8, Strength, bool) {
     let class = match rule.role {
         RuleRole::Cause if rule.strength > Strength::Vague => 4,
-        RuleRole::Symptom if is_victims(rule) => 3,
+        RuleRole::Symptom if is_of_victim(rule) => 3,
         RuleRole::Cause => 2,
         RuleRole::Symptom => 1,
         _ => 0,
@@ -208,8 +208,8 @@ impl<'r> Trouble<'r> {
         let is_faint = self.is_severe_line()
             && (self.level < Level::Error || self.has_tag(Tag::SecondHand) && self.level < Level::Fatal);
         // The kernel's lines may be about another job.
-        let is_nodes =
+        let is_of_node =
             attempt.process(self.process).is_kernel || self.has_tag(Tag::Xid) || self.has_tag(Tag::KernelCrash);
-        self.stands() && !is_alive && !is_faint && !is_nodes
+        self.stands() && !is_alive && !is_faint && !is_of_node
     }
 }

@@ -13,7 +13,7 @@ use crate::read::{CLOSING_SHAPES, RemarkKind};
 /// How many steps near a point are looked at.
 const NEAR: usize = 64;
 /// What is left of clock skew after correction, and of the delay in logging.
-pub const WHILE: i64 = 10 * TimeInterval::SECOND;
+pub const CLOCK_MARGIN: i64 = 10 * TimeInterval::SECOND;
 
 pub struct Work<'a> {
     attempt: &'a Attempt<'a>,
@@ -78,8 +78,9 @@ impl<'a> Work<'a> {
     /// How many new steps other files show well after a trouble.
     pub fn steps_elsewhere_after(&self, trouble: &Trouble<'_>) -> usize {
         let Some(time) = trouble.last_time else { return 0 };
-        let (before, after) =
-            self.latest.split_at(self.latest.partition_point(|&(at, _)| at <= time.latest.saturating_add(WHILE)));
+        let (before, after) = self
+            .latest
+            .split_at(self.latest.partition_point(|&(at, _)| at <= time.latest.saturating_add(CLOCK_MARGIN)));
         let elsewhere = after.iter().map(|&(_, step)| step).filter(|step| step.file != trouble.file);
         new_steps(before.iter().map(|&(_, step)| step), elsewhere)
     }
@@ -110,7 +111,7 @@ impl<'a> Work<'a> {
     /// A start-up complaint is often the last line of standard error.
     pub fn may_have_followed_elsewhere(&self, trouble: &Trouble<'_>) -> bool {
         let exact = trouble.last_time.filter(|time| !time.estimated);
-        let came_last = exact.zip(self.latest.last()).is_some_and(|(own, &(at, _))| own.latest + WHILE >= at);
+        let came_last = exact.zip(self.latest.last()).is_some_and(|(own, &(at, _))| own.latest + CLOCK_MARGIN >= at);
         let own = &self.files[trouble.file.0];
         self.working_files > 0 && !own.has_work() && own.steps.is_empty() && !came_last
     }

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Logs;
-use crate::diagnose::ras::{self, Trouble};
+use crate::diagnose::ras::{self, Problem};
 use crate::diagnose::waits::facts::{Named, WaitFacts};
 use crate::job::Matched;
 use crate::ranges::parse_ranks;
@@ -12,17 +12,17 @@ use crate::rules::Tag;
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
     for flagged in ras::flagged(logs.attempt) {
         // Counts differ in any running job. They mean something once a later report shows the same.
-        let is_absent = match flagged.trouble {
-            Trouble::Missing => true,
-            Trouble::Behind(is_still) => is_still.unwrap_or(facts.has_timeouts || is_hung),
-            Trouble::Error(_) => false,
+        let is_absent = match flagged.problem {
+            Problem::Missing => true,
+            Problem::Behind(is_still) => is_still.unwrap_or(facts.has_timeouts || is_hung),
+            Problem::Error(_) => false,
         };
         if let Some(rank) = flagged.rank.filter(|_| is_absent) {
             facts.has_timeouts = true;
             facts.rank_facts(rank).named.get_or_insert(Named {
                 citation: flagged.citation,
                 host: Some(flagged.host),
-                is_unreachable: flagged.trouble == Trouble::Missing,
+                is_unreachable: flagged.problem == Problem::Missing,
             });
         }
     }
@@ -51,6 +51,9 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
         }
     };
 
+    // A communicator's counts are adjacent lines, the highest first:
+    //   14 ranks have launched up to operation 912
+    //   Rank 11 has launched up to operation 911 -- GPU 3 managed by process 70412 on node 10.8.1.7
     lines.sort_by_key(|matched| (matched.observation.file, matched.line.number));
     let is_next = |a: &Matched<'_>, b: &Matched<'_>| {
         a.observation.file == b.observation.file && a.line.number + 1 == b.line.number
@@ -75,7 +78,7 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
     }
 
     if is_unreachable {
-        // The position is in a communicator, so it stands for the rank only if a single one lacks a single process.
+        // `The missing rank: 11` counts within a communicator. It is taken for the global rank only if no other is missing.
         let missing: Vec<u32> = logs
             .tagged(Tag::RasMissing)
             .flat_map(|line| parse_ranks(line.found.get("ranks").unwrap_or_default()))

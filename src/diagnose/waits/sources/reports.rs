@@ -13,6 +13,7 @@ use crate::rules::{RuleRole, Tag};
 
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let mut seen = rustc_hash::FxHashSet::default();
+    // `[Rank 0]: Rank 5 failed to pass monitoredBarrier in 30000 ms`
     for matched in logs.tagged(Tag::NamesAbsent) {
         facts.has_timeouts = true;
         let list = matched.found.get("ranks").unwrap_or_default();
@@ -29,7 +30,7 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     add_fingerprints(logs, facts);
 }
 
-/// A report of an absence outweighs a wait, which its writer's lines put on every rank that prints them.
+/// Notes that another rank reports this one as absent.
 fn name<'a>(facts: &mut WaitFacts<'a>, rank: u32, matched: Matched<'a>) {
     facts.rank_facts(rank).named.get_or_insert(Named { citation: matched.into(), host: None, is_unreachable: false });
 }

@@ -142,7 +142,7 @@ fn note_progress(group: &mut Group<'_>, rank: u32, sequence: u64, enqueued: Opti
     *progress = Progress { entered: progress.entered.max(entered), finished: progress.finished.min(finished) };
 }
 
-/// An all-gather's or reduce-scatter's two sizes give away how many ranks its group has.
+/// `OpType=_ALLGATHER_BASE, NumelIn=512, NumelOut=4096` shows that the group has 8 ranks.
 fn gathered_from(matched: &Matched<'_>) -> Option<u32> {
     let (input, output): (u64, u64) = (matched.found.number("input")?, matched.found.number("output")?);
     let (part, whole) = match matched.found.get("operation")? {
@@ -154,7 +154,8 @@ fn gathered_from(matched: &Matched<'_>) -> Option<u32> {
     u32::try_from(size).ok().filter(|&size| size <= MAX_RANKS)
 }
 
-/// A dump signal's counters are those of the process's first group, the world.
+/// `Received a global timeout from another rank … Last enqueued NCCL work: 12, last completed NCCL work: 11.`
+/// Its counters are those of the process's first group, the world.
 fn add_dump_signals<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let awaited = facts.all_waits().filter_map(Wait::slot).filter(|(id, _)| facts[*id].is_world);
     let mut awaited = awaited.map(|(_, sequence)| sequence).min();
@@ -185,6 +186,7 @@ fn add_dump_signals<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     }
 }
 
+/// `Heartbeat monitor timed out! … workMetaList_.size()=7`
 fn add_stuck_watchdogs<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     for matched in logs.tagged(Tag::WatchdogStuck) {
         facts.has_timeouts = true;
