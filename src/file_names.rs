@@ -1,4 +1,4 @@
-//! Finds the numbers in a file's path. `choose::name` asks whether one is a job's id, and `job::paths` whether it is a rank.
+//! Finds the numbers in a file's path. `choose::name` asks whether one is a job's id, `job::paths` whether a rank.
 
 use crate::ranges::MAX_RANKS;
 

@@ -213,7 +213,7 @@ impl FirstLines {
     }
 
     pub fn among(candidates: &[Candidate<'_>], wanted: impl Fn(&Candidate<'_>) -> bool) -> Self {
-        Self::of(candidates.iter().filter(|own| wanted(own)).filter_map(|own| own.position))
+        Self::of(candidates.iter().filter(|candidate| wanted(candidate)).filter_map(|candidate| candidate.position))
     }
 
     pub fn precede(&self, position: Option<(FileId, u64)>) -> bool {

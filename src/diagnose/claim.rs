@@ -108,5 +108,5 @@ pub fn numbered<'c, 'a>(
 pub fn causes<'c, 'a>(
     candidates: &'c [Candidate<'a>],
 ) -> impl DoubleEndedIterator<Item = (Id, &'c Candidate<'a>)> + Clone {
-    numbered(candidates).filter(|(_, own)| own.is_cause())
+    numbered(candidates).filter(|(_, candidate)| candidate.is_cause())
 }

@@ -15,7 +15,7 @@ pub fn of(attempt: &Attempt<'_>, report: &Report) -> Environment {
     let listed = attempt.gpu_listings().flat_map(|(_, status, _)| &status.gpus).filter_map(|gpu| gpu.model.as_deref());
     let mut models: BTreeSet<&str> = listed.filter(|model| !model.ends_with("...")).collect();
     if models.is_empty() {
-        models.extend(attempt.tagged(Tag::DeviceModel).filter_map(|own| own.found.get("group")));
+        models.extend(attempt.tagged(Tag::DeviceModel).filter_map(|matched| matched.found.get("group")));
     }
     let models: Vec<String> = models.into_iter().take(MOST_GPUS).map(str::to_owned).collect();
     let allocated = report.job.allocation.as_ref().map(|own| &own.nodes).filter(|nodes| !nodes.is_empty());
@@ -40,8 +40,9 @@ fn culprit_gpus(attempt: &Attempt<'_>, cause: &Finding) -> Vec<GpuIdentity> {
     let named =
         cause.gpus.first().filter(|_| cause.gpus.len() == 1 && cause.ranks.len() <= 1 && cause.hosts.len() <= 1);
     let (index, bus_id) = named.map_or((None, None), |gpu| (gpu.parse().ok(), smi::bus_id(gpu)));
-    let of_process =
-        |own: &Process<'_>| identify(attempt, own.rank, own.host.as_deref(), own.gpu.or(index), own.bus_id.or(bus_id));
+    let of_process = |process: &Process<'_>| {
+        identify(attempt, process.rank, process.host.as_deref(), process.gpu.or(index), process.bus_id.or(bus_id))
+    };
     if cause.ranks.is_empty() {
         return identify(attempt, None, cause.hosts.first().map(String::as_str), index, bus_id).into_iter().collect();
     }

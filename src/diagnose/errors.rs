@@ -12,11 +12,14 @@ use crate::rules::{Blame, Match, RuleRole, Strength, Tag, wordings};
 use crate::{Category, Frame, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
-    let troubles =
-        attempt.outcome.troubles.iter().filter(|own| !own.is_severe_line() || own.survival == Survival::AfterWork);
+    let troubles = attempt
+        .outcome
+        .troubles
+        .iter()
+        .filter(|trouble| !trouble.is_severe_line() || trouble.survival == Survival::AfterWork);
     // Healthy start-ups print `UNAVAILABLE: failed to connect to all addresses` too, so such a line counts only if the
     // output ends with it.
-    let telling = troubles.filter(|own| own.stands() || !own.has_tag(Tag::LastWords));
+    let telling = troubles.filter(|trouble| trouble.stands() || !trouble.has_tag(Tag::LastWords));
     Proposal::of(telling.map(|trouble| of_trouble(attempt, trouble)))
 }
 

@@ -65,13 +65,15 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let mut proposal = Proposal::default();
     let errors = Errors::among(attempt, candidates);
     let has_ranked_exit = attempt.exits.iter().any(|exit| attempt.process(exit.process).rank.is_some());
-    let is_announced = |tag| candidates.iter().any(|own| own.role != Role::Warning && own.has_tag(tag));
+    let is_announced =
+        |tag| candidates.iter().any(|candidate| candidate.role != Role::Warning && candidate.has_tag(tag));
     let (kills_itself, is_cleaned_up) = (is_announced(Tag::KillsItself), is_announced(Tag::CleanUp));
     // `Observed flight recorder dump signal from another rank` means that some watchdog is about to abort its process.
     let has_watchdog_fired = attempt.tagged(Tag::DumpSignal).next().is_some();
-    let first_timeout = candidates.iter().find(|own| own.is_failure() && own.has_tag(Tag::Timeout));
-    let first_death = causes(candidates)
-        .find(|(_, own)| own.strength > Strength::Vague && own.exception_kind.is_some_and(|kind| kind.ends_process()));
+    let first_timeout = candidates.iter().find(|candidate| candidate.is_failure() && candidate.has_tag(Tag::Timeout));
+    let first_death = causes(candidates).find(|(_, candidate)| {
+        candidate.strength > Strength::Vague && candidate.exception_kind.is_some_and(|kind| kind.ends_process())
+    });
     for (index, exit) in attempt.exits.iter().enumerate() {
         let mut candidate = describe(exit).in_process(attempt, exit.process).tagged(Tag::Exit);
         let process = attempt.process(exit.process);
@@ -124,7 +126,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         proposal.candidates.push(candidate);
     }
     // A kernel's event counts only against a job that failed, which Slurm's status may be alone in showing.
-    if attempt.exits.is_empty() && candidates.iter().all(|own| !own.is_failure() || is_record(attempt, own)) {
+    if attempt.exits.is_empty()
+        && candidates.iter().all(|candidate| !candidate.is_failure() || is_record(attempt, candidate))
+    {
         proposal.candidates.extend(attempt.outcome.deciding_records().find_map(accounting::bare_status));
     }
     for exit in &attempt.outcome.helper_exits {
@@ -139,14 +143,17 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
 /// A job script goes on after its launcher has reported a death, and its next command misses that run's results.
 fn mark_errors_of_next_commands(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
-    let is_death = |own: &&Candidate<'_>| {
-        own.is_cause()
-            && own.strength > Strength::Vague
-            && [Tag::Sigkill, Tag::Sigsegv, Tag::Sigbus, Tag::Sigill].into_iter().any(|tag| own.has_tag(tag))
+    let is_death = |candidate: &&Candidate<'_>| {
+        candidate.is_cause()
+            && candidate.strength > Strength::Vague
+            && [Tag::Sigkill, Tag::Sigsegv, Tag::Sigbus, Tag::Sigill].into_iter().any(|tag| candidate.has_tag(tag))
     };
-    let deaths =
-        FirstLines::of(candidates.iter().chain(&proposal.candidates).filter(is_death).filter_map(|own| own.position));
-    for (id, error) in causes(candidates).filter(|(_, own)| own.ranks.is_empty() && own.exception_kind.is_some()) {
+    let deaths = FirstLines::of(
+        candidates.iter().chain(&proposal.candidates).filter(is_death).filter_map(|candidate| candidate.position),
+    );
+    for (id, error) in
+        causes(candidates).filter(|(_, candidate)| candidate.ranks.is_empty() && candidate.exception_kind.is_some())
+    {
         if deaths.precede(error.position)
             && matches!(error.category, Category::Exception | Category::Storage | Category::Data)
         {

@@ -111,7 +111,8 @@ fn how_far_it_got(attempt: &Attempt<'_>, job: &JobSummary) -> String {
         (Some(step), None) => format!(" at step {step}"),
         (None, _) => String::new(),
     };
-    let has_errors = attempt.outcome.troubles.iter().any(|own| !own.is_severe_line() || own.level >= Level::Error);
+    let has_errors =
+        attempt.outcome.troubles.iter().any(|trouble| !trouble.is_severe_line() || trouble.level >= Level::Error);
     match job.ending {
         Ending::Finished => "The job finished, and no failure was found".to_owned(),
         Ending::Running => format!("The job is running{step}, and no failure was found"),

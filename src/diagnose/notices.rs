@@ -28,8 +28,11 @@ fn emptiness(job: &Job<'_>) -> Option<String> {
 /// Only some of a job's ranks logged its cause, and nothing says which.
 fn anonymity(attempt: &Attempt<'_>, candidates: &[Candidate<'_>]) -> Option<String> {
     let top = candidates.first().filter(|top| top.is_cause() && top.observation.is_some())?;
-    let alike =
-        || candidates.iter().filter(|own| own.is_cause() && (own.rule, &own.variant) == (top.rule, &top.variant));
+    let alike = || {
+        candidates.iter().filter(|candidate| {
+            candidate.is_cause() && (candidate.rule, &candidate.variant) == (top.rule, &top.variant)
+        })
+    };
     let ranks = attempt.coverage.rank_count;
     let is_anonymous = top.found.is_none_or(|found| attempt.rules[found.rule].blames == Blame::Process)
         && alike().all(|own| own.ranks.is_empty())
@@ -42,7 +45,7 @@ fn anonymity(attempt: &Attempt<'_>, candidates: &[Candidate<'_>]) -> Option<Stri
 }
 
 fn sampling(attempt: &Attempt<'_>) -> Option<String> {
-    let is_unsure = attempt.ranks().any(|(_, own)| own.has_unseen_steps());
+    let is_unsure = attempt.ranks().any(|(_, process)| process.has_unseen_steps());
     is_unsure
         .then(|| "Part of a large log was only sampled, so some ranks may have got further than is shown.".to_owned())
 }

@@ -42,15 +42,15 @@ pub enum Problem<'a> {
 
 /// An error that a communicator holds is a cause, unless it only tells of another process.
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
-    let candidate = |own: Flagged<'a>| {
-        let error = match own.problem {
+    let candidate = |flagged: Flagged<'a>| {
+        let error = match flagged.problem {
             Problem::Error(error) => error,
             // In the text form a rule says this, and a rank that is known is named as absent.
-            Problem::Missing if own.rank.is_none() && matches!(own.citation, Citation::Made(_)) => {
+            Problem::Missing if flagged.rank.is_none() && matches!(flagged.citation, Citation::Made(_)) => {
                 let rule = &attempt.rules[attempt.rules.find(rule_ids::RAS_UNREACHABLE)?];
                 return Some(Candidate {
-                    evidence: vec![own.citation],
-                    hosts: vec![own.host.to_owned()],
+                    evidence: vec![flagged.citation],
+                    hosts: vec![flagged.host.to_owned()],
                     ..Candidate::of_rule(rule)
                 });
             }
@@ -69,10 +69,10 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a
             role,
             category,
             strength: Strength::Indirect,
-            ranks: own.rank.into_iter().collect(),
-            hosts: vec![own.host.to_owned()],
+            ranks: flagged.rank.into_iter().collect(),
+            hosts: vec![flagged.host.to_owned()],
             title: format!("{{who}} had an error in an NCCL communicator: {error}").into(),
-            evidence: vec![own.citation],
+            evidence: vec![flagged.citation],
             ..Candidate::worded(wording)
         };
         Some(candidate.explaining(Tag::Absence, Scope::Job))
@@ -91,7 +91,7 @@ pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
         return all;
     }
     // A process that one communicator numbers globally is that rank in the others too, and so is one that a log names.
-    let logged = attempt.ranks().filter_map(|(rank, own)| Some(((own.host.as_deref(), own.pid?), rank)));
+    let logged = attempt.ranks().filter_map(|(rank, process)| Some(((process.host.as_deref(), process.pid?), rank)));
     let mut known: FxHashMap<(Option<&str>, u32), u32> =
         all.iter().filter_map(|own| Some(((Some(own.host), own.pid?), own.rank?))).collect();
     known.extend(logged);
@@ -106,13 +106,17 @@ pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
 fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a RasReport) -> Vec<Flagged<'a>> {
     let members = || report.communicators.iter().flat_map(|own| &own.members);
     let processes = members()
-        .map(|own| (&own.host, own.pid, own.pid.is_none().then_some(own.position)))
+        .map(|member| (&member.host, member.pid, member.pid.is_none().then_some(member.position)))
         .collect::<FxHashSet<_>>()
         .len();
-    let is_world = |own: &&Communicator| own.size as usize >= processes && own.size >= attempt.coverage.rank_count;
+    let is_world = |communicator: &&Communicator| {
+        communicator.size as usize >= processes && communicator.size >= attempt.coverage.rank_count
+    };
     let world = report.communicators.iter().find(is_world).into_iter().flat_map(|own| &own.members);
-    let ranks: FxHashMap<_, u32> =
-        world.filter(|own| own.pid.is_some()).map(|own| ((&own.host, own.pid), own.position)).collect();
+    let ranks: FxHashMap<_, u32> = world
+        .filter(|member| member.pid.is_some())
+        .map(|member| ((&member.host, member.pid), member.position))
+        .collect();
     let mut flagged = Vec::new();
     for communicator in &report.communicators {
         let most = communicator.members.iter().filter_map(|own| own.launched).max();
@@ -152,7 +156,7 @@ fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a R
 fn in_text<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
     let tags = [Tag::RasGroup, Tag::RasHeading, Tag::RasRank, Tag::RasError];
     let mut lines: Vec<Matched<'a>> = tags.into_iter().flat_map(|tag| attempt.tagged(tag)).collect();
-    lines.sort_by_key(|own| (own.observation.file, own.line.number));
+    lines.sort_by_key(|matched| (matched.observation.file, matched.line.number));
     let (mut flagged, mut has_world, mut is_world, mut is_incomplete) = (Vec::new(), false, false, false);
     for line in lines {
         let found = line.found;

@@ -22,22 +22,26 @@ const WITHOUT_REASON: [Tag; 6] =
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     // A kernel log covers other jobs too, so it speaks only where it is all there is, and only of what is fatal.
     let is_kernel_alone = attempt.processes.iter().all(|process| process.is_kernel || !process.has_output);
-    let is_in_job = |own: &&Trouble<'_>| {
-        own.is_severe_line()
-            && (!attempt.process(own.process).is_kernel || is_kernel_alone && own.fact.level == Level::Fatal)
+    let is_in_job = |trouble: &&Trouble<'_>| {
+        trouble.is_severe_line()
+            && (!attempt.process(trouble.process).is_kernel || is_kernel_alone && trouble.fact.level == Level::Fatal)
     };
     let said: Vec<&Trouble<'a>> =
-        attempt.outcome.troubles.iter().filter(is_in_job).filter(|own| own.stands()).collect();
+        attempt.outcome.troubles.iter().filter(is_in_job).filter(|trouble| trouble.stands()).collect();
     let mut proposal = Proposal::default();
-    // After one process has logged `FATAL: …`, others may crash on their way out: `Fatal Python error: Segmentation fault`.
-    let fatal = said.iter().filter(|own| own.fact.level == Level::Fatal && !own.is_second_hand());
+    // After one process has logged `FATAL: …`, others may crash on their way out:
+    // `Fatal Python error: Segmentation fault`.
+    let fatal = said.iter().filter(|trouble| trouble.fact.level == Level::Fatal && !trouble.is_second_hand());
     let fatal = FirstLines::of(fatal.map(|own| (own.file, own.fact.line.number)));
-    let is_later_crash = |own: &Candidate<'_>| own.has_tag(Tag::CrashReport) && fatal.precede(own.position);
-    if !causes(candidates).any(|(_, own)| !gives_no_reason(own) && !own.has_tag(Tag::Ending) && !is_later_crash(own)) {
+    let is_later_crash =
+        |candidate: &Candidate<'_>| candidate.has_tag(Tag::CrashReport) && fatal.precede(candidate.position);
+    if !causes(candidates).any(|(_, candidate)| {
+        !gives_no_reason(candidate) && !candidate.has_tag(Tag::Ending) && !is_later_crash(candidate)
+    }) {
         proposal.candidates = reasons(attempt, candidates, &said);
     }
     let has_reason = proposal.candidates.iter().any(Candidate::is_cause);
-    for (id, _) in causes(candidates).filter(|(_, own)| has_reason && is_later_crash(own)) {
+    for (id, _) in causes(candidates).filter(|(_, candidate)| has_reason && is_later_crash(candidate)) {
         proposal.claim(id, Claim::Aftermath);
     }
     for (id, cause) in causes(candidates).take(MAX_NOTED) {
@@ -79,15 +83,16 @@ fn gives_no_reason(candidate: &Candidate<'_>) -> bool {
 /// One candidate for each writer whose last words are as grave as any.
 fn reasons<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], said: &[&Trouble<'a>]) -> Vec<Candidate<'a>> {
     let first_hand = first_hand(attempt, candidates, said);
-    let was_ended = causes(candidates).any(|(_, own)| own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
-    let has_victims = candidates.iter().any(|own| own.is_failure() && own.is_of_victim());
-    let has_exit = causes(candidates).any(|(_, own)| gives_no_reason(own));
+    let was_ended =
+        causes(candidates).any(|(_, candidate)| candidate.has_tag(Tag::Ending) && !candidate.has_tag(Tag::Exit));
+    let has_victims = candidates.iter().any(|candidate| candidate.is_failure() && candidate.is_of_victim());
+    let has_exit = causes(candidates).any(|(_, candidate)| gives_no_reason(candidate));
     let least = match (was_ended, has_victims && !has_exit) {
         (true, _) if !has_exit => Level::Fatal,
         (_, true) => Level::Error,
         _ => Level::Complaint,
     };
-    let Some(gravest) = first_hand.iter().map(|own| own.level).max().filter(|&level| level >= least) else {
+    let Some(gravest) = first_hand.iter().map(|trouble| trouble.level).max().filter(|&level| level >= least) else {
         return unexplained_last_error(attempt, candidates, said).into_iter().collect();
     };
     let mut by_writer: BTreeMap<(FileId, ProcessId), Vec<&Trouble<'a>>> = BTreeMap::new();
@@ -103,37 +108,40 @@ fn first_hand<'t, 'a>(
     said: &[&'t Trouble<'a>],
 ) -> Vec<&'t Trouble<'a>> {
     let victims = || {
-        candidates.iter().filter(|own| {
-            own.role == Role::Symptom && ![Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| own.has_tag(tag))
+        candidates.iter().filter(|candidate| {
+            candidate.role == Role::Symptom
+                && ![Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| candidate.has_tag(tag))
         })
     };
     let victim_processes: rustc_hash::FxHashSet<ProcessId> = victims().filter_map(|own| own.process).collect();
-    let first_victims = FirstLines::of(victims().filter_map(|own| own.position));
-    let verdicts = FirstLines::among(candidates, |own| {
-        own.is_failure() && [Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| own.has_tag(tag))
+    let first_victims = FirstLines::of(victims().filter_map(|candidate| candidate.position));
+    let verdicts = FirstLines::among(candidates, |candidate| {
+        candidate.is_failure() && [Tag::Exit, Tag::Ending, Tag::Wrapper].into_iter().any(|tag| candidate.has_tag(tag))
     });
-    let place = |own: &Trouble<'_>| Some((own.file, own.fact.line.number));
-    let is_of_victim = |own: &Trouble<'_>| match attempt.process(own.process).is_single {
+    let place = |trouble: &Trouble<'_>| Some((trouble.file, trouble.fact.line.number));
+    let is_of_victim = |trouble: &Trouble<'_>| match attempt.process(trouble.process).is_single {
         true => {
-            victim_processes.contains(&own.process)
-                || attempt.process(own.process).rank.is_none() && first_victims.precede(place(own))
+            victim_processes.contains(&trouble.process)
+                || attempt.process(trouble.process).rank.is_none() && first_victims.precede(place(trouble))
         }
-        false => first_victims.precede(place(own)),
+        false => first_victims.precede(place(trouble)),
     };
     let mut own: Vec<&Trouble<'a>> = said
         .iter()
         .copied()
-        .filter(|own| own.level > Level::Mild && !own.is_second_hand() && !is_of_victim(own))
+        .filter(|trouble| trouble.level > Level::Mild && !trouble.is_second_hand() && !is_of_victim(trouble))
         .collect();
     // A launcher's verdict can overtake a worker's buffered output, so a late message may do if it names a fault.
-    let has_timely = own.iter().any(|own| !verdicts.precede(place(own)) && own.level >= Level::Error);
+    let has_timely = own.iter().any(|trouble| !verdicts.precede(place(trouble)) && trouble.level >= Level::Error);
     let reporters: rustc_hash::FxHashSet<ProcessId> =
-        candidates.iter().filter(|own| own.has_tag(Tag::Wrapper)).filter_map(|own| own.process).collect();
-    let is_of_reporter = |own: &Trouble<'_>| attempt.process(own.process).is_single && reporters.contains(&own.process);
-    own.retain(|own| {
-        !verdicts.precede(place(own))
+        candidates.iter().filter(|candidate| candidate.has_tag(Tag::Wrapper)).filter_map(|own| own.process).collect();
+    let is_of_reporter =
+        |trouble: &Trouble<'_>| attempt.process(trouble.process).is_single && reporters.contains(&trouble.process);
+    own.retain(|trouble| {
+        !verdicts.precede(place(trouble))
             || !has_timely
-                && (own.category() != Category::Exception || own.level == Level::Fatal && !is_of_reporter(own))
+                && (trouble.category() != Category::Exception
+                    || trouble.level == Level::Fatal && !is_of_reporter(trouble))
     });
     own
 }
@@ -141,19 +149,19 @@ fn first_hand<'t, 'a>(
 /// The messages that stand together with a writer's last one of this level. `all` are in line order.
 fn stretch<'s, 't, 'a>(all: &'s [&'t Trouble<'a>], level: Level) -> Option<&'s [&'t Trouble<'a>]> {
     let together = all.chunk_by(|a, b| a.fact.depth.abs_diff(b.fact.depth) <= TOGETHER);
-    together.rev().find(|stretch| stretch.iter().any(|own| own.level == level))
+    together.rev().find(|stretch| stretch.iter().any(|trouble| trouble.level == level))
 }
 
 fn reason<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], stretch: &[&Trouble<'a>]) -> Candidate<'a> {
-    let first = stretch.iter().position(|own| own.level >= Level::Error).unwrap_or(0);
-    let named = stretch[first..].iter().find(|own| own.category() != Category::Exception);
+    let first = stretch.iter().position(|trouble| trouble.level >= Level::Error).unwrap_or(0);
+    let named = stretch[first..].iter().find(|trouble| trouble.category() != Category::Exception);
     let lead = named.filter(|_| stretch[first].category() == Category::Exception).unwrap_or(&stretch[first]);
     let mut reason = errors::of_trouble(attempt, lead).tagged(Tag::Unclassified);
     let others = stretch[first.saturating_sub(2)..].iter().filter(|own| own.observation != lead.observation);
     reason.evidence.extend(rest_of(lead).take(if lead.level == Level::Fatal { 4 } else { 2 }));
     reason.evidence.extend(others.take(4).flat_map(|own| [cite(own)].into_iter().chain(rest_of(own).take(1))));
 
-    let level = stretch.iter().map(|own| own.level).max().unwrap_or_default();
+    let level = stretch.iter().map(|trouble| trouble.level).max().unwrap_or_default();
     let has_failed = attempt.outcome.has_failed;
     let is_firm = level == Level::Fatal || (level == Level::Error && has_failed);
     reason.strength = if is_firm { Strength::Indirect } else { Strength::Vague };
@@ -162,8 +170,11 @@ fn reason<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], stretch: &
     }
     let may_be_same_process =
         |exit: &&Candidate<'_>| reason.ranks.is_empty() && !exit.ranks.is_empty() && !exit.has_tag(Tag::LastResort);
-    let exits: Vec<&Candidate<'_>> =
-        causes(candidates).map(|(_, own)| own).filter(|own| gives_no_reason(own)).filter(may_be_same_process).collect();
+    let exits: Vec<&Candidate<'_>> = causes(candidates)
+        .map(|(_, candidate)| candidate)
+        .filter(|own| gives_no_reason(own))
+        .filter(may_be_same_process)
+        .collect();
     if lead.known.or(lead.term).is_none_or(|known| known.rule.blames == crate::rules::Blame::Process) {
         reason.ranks.extend(exits.iter().flat_map(|exit| &exit.ranks));
         reason.hosts.extend(exits.iter().flat_map(|exit| exit.hosts.iter().cloned()));
@@ -183,8 +194,8 @@ fn unexplained_last_error<'a>(
 ) -> Option<Candidate<'a>> {
     let last = said
         .iter()
-        .filter(|own| own.level > Level::Mild)
-        .max_by_key(|own| own.level)
+        .filter(|trouble| trouble.level > Level::Mild)
+        .max_by_key(|trouble| trouble.level)
         .filter(|_| !candidates.iter().any(Candidate::is_failure))?;
     Some(Candidate { role: Role::Symptom, ..errors::of_trouble(attempt, last) }.tagged(Tag::LastError))
 }
@@ -197,17 +208,18 @@ fn named_just_before<'t, 'a>(
 ) -> Option<&'t Trouble<'a>> {
     let is_bare = cause.has_tag(Tag::Unclassified) && !cause.has_tag(Tag::Vocabulary);
     let raised = &attempt.observations[cause.observation.filter(|_| is_bare)?];
-    let is_same_writer = |own: &Trouble<'_>| own.process == raised.process || !attempt.process(own.process).is_single;
+    let is_same_writer =
+        |trouble: &Trouble<'_>| trouble.process == raised.process || !attempt.process(trouble.process).is_single;
     let before =
         &said[..said.partition_point(|own| (own.file, own.fact.line.number) < (raised.file, raised.fact.line.number))];
     let mut adjacent =
         before.iter().rev().take_while(|own| (own.file, own.fact.depth) == (raised.file, raised.fact.depth));
     adjacent
-        .find(|own| {
-            is_same_writer(own)
-                && own.fact.level >= Level::Error
-                && own.category() != Category::Exception
-                && !own.is_second_hand()
+        .find(|trouble| {
+            is_same_writer(trouble)
+                && trouble.fact.level >= Level::Error
+                && trouble.category() != Category::Exception
+                && !trouble.is_second_hand()
         })
         .copied()
 }
@@ -219,30 +231,34 @@ fn lines_beside<'a>(attempt: &Attempt<'_>, cause: &Candidate<'_>, said: &[&Troub
     let at = attempt.observations.partition_point(|own| (own.file, own.fact.line.number) < (file, line));
     let Some(depth) = attempt.observations.get(at).map(|own| own.fact.depth) else { return Vec::new() };
     let is_plain = cause.strength == Strength::Direct && !cause.has_tag(Tag::Unclassified);
-    let is_telling = |own: &&Trouble<'a>| {
+    let is_telling = |trouble: &&Trouble<'a>| {
         let is_of_other_rank = attempt
-            .process(own.process)
+            .process(trouble.process)
             .rank
             .is_some_and(|rank| !cause.ranks.is_empty() && !cause.ranks.contains(&rank));
-        let is_alike = own.category() == cause.category && own.category() != Category::Exception;
-        let apart = if own.file == file { own.fact.depth.abs_diff(depth) } else { u64::MAX };
+        let is_alike = trouble.category() == cause.category && trouble.category() != Category::Exception;
+        let apart = if trouble.file == file { trouble.fact.depth.abs_diff(depth) } else { u64::MAX };
         let is_near = match is_plain {
             _ if is_alike => apart <= 3 * TOGETHER || cause.has_tag(Tag::Footer),
             true => false,
-            false if own.category() != Category::Exception || own.level >= Level::Error => apart <= 2 * TOGETHER,
+            false if trouble.category() != Category::Exception || trouble.level >= Level::Error => {
+                apart <= 2 * TOGETHER
+            }
             false => apart <= 1,
         };
-        is_near && !is_of_other_rank && !own.is_second_hand()
+        is_near && !is_of_other_rank && !trouble.is_second_hand()
     };
     let mut near: Vec<&Trouble<'a>> = said.iter().copied().filter(is_telling).collect();
-    near.sort_by_key(|own| (own.category() == Category::Exception, own.fact.line.number > line, own.fact.line.number));
+    near.sort_by_key(|trouble| {
+        (trouble.category() == Category::Exception, trouble.fact.line.number > line, trouble.fact.line.number)
+    });
     near.into_iter().take(MAX_LINES).map(cite).collect()
 }
 
 /// The last ordinary lines of some ranks or, if their output cannot be told apart, of the unlabelled output.
 pub fn last_lines<'a>(attempt: &'a Attempt<'a>, ranks: &[u32]) -> Vec<Citation<'a>> {
     const LINES: usize = 3;
-    let deaths = attempt.outcome.troubles.iter().filter(|own| own.stands() && !own.is_severe_line());
+    let deaths = attempt.outcome.troubles.iter().filter(|trouble| trouble.stands() && !trouble.is_severe_line());
     let deaths = FirstLines::of(
         deaths
             .map(|own| (own.file, own.fact.line.number))
@@ -252,14 +268,16 @@ pub fn last_lines<'a>(attempt: &'a Attempt<'a>, ranks: &[u32]) -> Vec<Citation<'
         .first()
         .and_then(|&rank| attempt.process_of_rank(rank))
         .map(|id| attempt.process(id))
-        .filter(|own| !own.streams.is_empty());
+        .filter(|process| !process.streams.is_empty());
     let writers = attempt
         .processes
         .iter()
         .filter(|process| own.map_or(ranks.is_empty() || process.rank.is_none(), |own| std::ptr::eq(own, *process)));
     let mut lines: Vec<_> = writers
         .flat_map(|process| process.closing())
-        .filter(|(file, own)| own.kind != RemarkKind::Monitor && !deaths.precede(Some((*file, own.line.number))))
+        .filter(|(file, remark)| {
+            remark.kind != RemarkKind::Monitor && !deaths.precede(Some((*file, remark.line.number)))
+        })
         .collect();
     lines.sort_by_key(|(file, own)| (*file, own.line.number));
     lines[lines.len().saturating_sub(LINES)..]

@@ -39,14 +39,14 @@ impl<'a> Silence<'a> {
         let Some((process, last)) = latest else { return Self::without_steps(attempt, present) };
 
         // Going by the file's own age needs no time zone. Lines after the last step date it further back.
-        let later = attempt.processes.iter().flat_map(|own| &own.tail).filter(|cited| cited.file == last.file);
+        let later = attempt.processes.iter().flat_map(|process| &process.tail).filter(|cited| cited.file == last.file);
         let since = later
             .filter_map(|cited| cited.time?.exact())
             .max()
             .zip(last.time.and_then(TimeInterval::exact))
             .map_or(0.0, |(end, step)| seconds(end - step));
-        let is_busy = |own: &Process<'_>| {
-            own.streams.iter().any(|&(file, stream)| file == last.file && stream.busy_until > last.step.line)
+        let is_busy = |process: &Process<'_>| {
+            process.streams.iter().any(|&(file, stream)| file == last.file && stream.busy_until > last.step.line)
         };
         let since = if attempt.processes.iter().any(is_busy) { 0.0 } else { since.max(0.0) };
         let logged = pace(&process.steps);
@@ -77,7 +77,7 @@ impl<'a> Silence<'a> {
         let last = attempt
             .processes
             .iter()
-            .filter_map(|own| own.tail.last())
+            .filter_map(|process| process.tail.last())
             .max_by_key(|own| (written(own.file), own.line.number))?;
         let watched = present.watched.filter(|own| own.worked > 0);
         Some(Self {
@@ -117,7 +117,7 @@ impl<'a> Silence<'a> {
 fn pace(steps: &[TimedStep<'_>]) -> Option<(f64, f64)> {
     const RECENT: usize = 16;
     let timed: Vec<(i64, Option<u64>)> =
-        steps.iter().filter_map(|own| Some((own.time?.exact()?, own.step.number))).collect();
+        steps.iter().filter_map(|timed| Some((timed.time?.exact()?, timed.step.number))).collect();
     let gap = |pair: &[(i64, Option<u64>)]| {
         let steps = pair[1].1.zip(pair[0].1).and_then(|(later, earlier)| later.checked_sub(earlier));
         (seconds(pair[1].0 - pair[0].0).max(0.0), steps.unwrap_or(1).max(1) as f64)
@@ -125,7 +125,7 @@ fn pace(steps: &[TimedStep<'_>]) -> Option<(f64, f64)> {
     let gaps: Vec<(f64, f64)> = timed.windows(2).map(gap).collect();
     if gaps.len() < 2 {
         // A progress bar has no time, but gives its rate.
-        let rates = steps.iter().filter_map(|own| own.step.seconds.filter(|_| own.step.is_bar));
+        let rates = steps.iter().filter_map(|timed| timed.step.seconds.filter(|_| timed.step.is_bar));
         return rates.reduce(f32::max).filter(|_| steps.len() > 2).map(|slowest| (f64::from(slowest), PATIENCE.1));
     }
     let mut rates: Vec<f64> = gaps.iter().map(|(time, steps)| time / steps).collect();

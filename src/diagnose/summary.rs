@@ -10,12 +10,18 @@ use crate::{Allocation, JobSummary};
 
 pub fn summarize(attempt: &Attempt<'_>, earlier: &[Attempt<'_>]) -> JobSummary {
     // A host that a message only speaks of may be a peer's address, or no part of the job.
-    let is_of_job =
-        |own: &&Process<'_>| own.rank.is_some() || own.pid.is_some() || !own.is_kernel && !own.steps.is_empty();
+    let is_of_job = |process: &&Process<'_>| {
+        process.rank.is_some() || process.pid.is_some() || !process.is_kernel && !process.steps.is_empty()
+    };
     let exited = attempt.exits.iter().map(|exit| attempt.process(exit.process));
-    let erred =
-        attempt.outcome.troubles.iter().filter(|own| own.links.is_some()).map(|own| attempt.process(own.process));
-    let processes = attempt.processes.iter().filter(is_of_job).chain(exited).chain(erred.filter(|own| own.has_output));
+    let erred = attempt
+        .outcome
+        .troubles
+        .iter()
+        .filter(|trouble| trouble.links.is_some())
+        .map(|own| attempt.process(own.process));
+    let processes =
+        attempt.processes.iter().filter(is_of_job).chain(exited).chain(erred.filter(|process| process.has_output));
     let hosts: BTreeSet<&String> = processes.filter_map(|process| process.host.as_ref()).collect();
     let furthest = attempt.processes.iter().filter_map(last_step).max_by_key(|step| step.number);
     JobSummary {

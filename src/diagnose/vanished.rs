@@ -32,7 +32,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     }
     let witness = (witness.evidence[0].clone(), witness.time);
     let reason = "Every other rank lost its connection or was stopped by the launcher.".to_owned();
-    if let Some((exit, _)) = causes(candidates).find(|(_, own)| own.has_tag(Tag::Exit) && own.ranks.is_empty()) {
+    if let Some((exit, _)) =
+        causes(candidates).find(|(_, candidate)| candidate.has_tag(Tag::Exit) && candidate.ranks.is_empty())
+    {
         let details = vec![format!("The launcher does not say which rank it was. {reason}")];
         proposal.owner(exit, gone, hosts);
         proposal.note(exit, Note { details, evidence: vec![witness.0], ..Note::default() });
@@ -81,7 +83,7 @@ fn ends_in_message(attempt: &Attempt<'_>, rank: u32) -> bool {
     let place = (last.file, last.line.number);
     let mut facts = process.observations.iter().map(|&index| &attempt.observations[index]);
     let is_known = facts.any(|own| (own.file, own.fact.last_line().number) == place)
-        || process.steps.last().is_some_and(|own| (own.file, own.step.line) == place);
+        || process.steps.last().is_some_and(|timed| (timed.file, timed.step.line) == place);
     // Rank 0 prints remarks of every kind.
     let is_bare = rank > 0
         && last.line.stamp.is_none()

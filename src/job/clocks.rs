@@ -118,7 +118,6 @@ impl Clocks {
             let Some((ahead, shared)) = offsets[clock].map(|(ahead, shared)| (ahead - usual, shared)) else { continue };
             if ahead.abs() > SECOND {
                 self.ahead[clock] = [ahead; 2];
-
                 let ahead_seconds = (ahead / 1000) as f64 / 1000.0;
                 self.corrections.push(ClockCorrection {
                     clock: name.to_owned(),

@@ -48,8 +48,8 @@ pub fn tasks_are_ranks(writers: &Writers<'_>, directory: &Directory<'_>) -> bool
     agrees || !(has_launcher || placed.any(is_elsewhere))
 }
 
-/// In old versions, `[Rank 3] Watchdog caught collective operation timeout` gives only a rank within the group. It is the
-/// global rank if there is no sign of a second group.
+/// In old versions, `[Rank 3] Watchdog caught collective operation timeout` gives only a rank within the group. It is
+/// the global rank if there is no sign of a second group.
 pub fn group_ranks_are_global(writers: &Writers<'_>, introductions: &[Filed<'_>]) -> bool {
     /// A watchdog prints its timeout up to three times.
     const ONE_RANKS_REPEATS: u64 = 4;

@@ -25,11 +25,14 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let (errors, mut proposal) = (Errors::among(attempt, candidates), Proposal::default());
     // Below a timeout, `terminate called after throwing an instance of 'c10::DistBackendError'` comes from the watchdog
     // of a rank that waited, never from the rank that kept quiet.
-    let timeouts = FirstLines::among(candidates, |own| own.has_tag(Tag::Timeout));
-    let is_rethrow = |own: &Candidate<'_>| {
-        own.is_cause() && own.exception_kind == Some(ExceptionKind::Terminate) && timeouts.precede(own.position)
+    let timeouts = FirstLines::among(candidates, |candidate| candidate.has_tag(Tag::Timeout));
+    let is_rethrow = |candidate: &Candidate<'_>| {
+        candidate.is_cause()
+            && candidate.exception_kind == Some(ExceptionKind::Terminate)
+            && timeouts.precede(candidate.position)
     };
-    let has_exceptions = candidates.iter().any(|own| own.is_failure() && own.exception_kind.is_some());
+    let has_exceptions =
+        candidates.iter().any(|candidate| candidate.is_failure() && candidate.exception_kind.is_some());
     // Per file and kind of exit, the unlabelled errors that compete for the exits.
     let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (index, candidate) in candidates.iter().enumerate() {
@@ -66,19 +69,19 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
 /// A library's unlabelled line about a fault comes from the ranks that then raise that fault under their own names.
 fn borrow_owners(attempt: &Attempt<'_>, candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
-    let place = |own: &Candidate<'_>| Some((own.position?.0, own.category));
+    let place = |candidate: &Candidate<'_>| Some((candidate.position?.0, candidate.category));
     let mut raised: BTreeMap<_, BTreeSet<u32>> = BTreeMap::new();
-    for (_, error) in
-        causes(candidates).filter(|(_, own)| own.exception_kind.is_some() && own.category != Category::Exception)
+    for (_, error) in causes(candidates)
+        .filter(|(_, candidate)| candidate.exception_kind.is_some() && candidate.category != Category::Exception)
     {
         raised.entry(place(error)).or_default().extend(&error.ranks);
     }
-    let is_line = |own: &Candidate<'_>| {
-        own.exception_kind.is_none()
-            && own.found.is_some_and(|found| attempt.rules[found.rule].blames == Blame::Process)
+    let is_line = |candidate: &Candidate<'_>| {
+        candidate.exception_kind.is_none()
+            && candidate.found.is_some_and(|found| attempt.rules[found.rule].blames == Blame::Process)
     };
-    for (id, line) in
-        causes(candidates).filter(|(_, own)| own.ranks.is_empty() && is_line(own) && is_own_error(attempt, own))
+    for (id, line) in causes(candidates)
+        .filter(|(_, candidate)| candidate.ranks.is_empty() && is_line(candidate) && is_own_error(attempt, candidate))
     {
         // One of the lines that fold into a finding is enough to carry the names.
         if let Some(ranks) = raised.remove(&place(line)).filter(|ranks| !ranks.is_empty()) {

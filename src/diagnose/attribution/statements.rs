@@ -75,14 +75,14 @@ pub fn on_gpu(attempt: &Attempt<'_>, error: &Candidate<'_>) -> Statement {
     let Some(gpu) = error.found.and_then(|found| found.number::<u32>("gpu")).filter(|_| error.count <= 1) else {
         return Statement::new(None, "", true);
     };
-    let uses_it = |(_, own): &(u32, &Process<'_>)| {
-        own.gpu.or(own.local_rank) == Some(gpu)
-            && error.hosts.first().is_none_or(|host| own.host.as_ref() == Some(host))
+    let uses_it = |(_, process): &(u32, &Process<'_>)| {
+        process.gpu.or(process.local_rank) == Some(gpu)
+            && error.hosts.first().is_none_or(|host| process.host.as_ref() == Some(host))
     };
     let is_local = attempt.coverage.is_one_node && attempt.coverage.rank_count > gpu.max(1);
     let users = attempt.ranks().filter(uses_it).map(|(rank, _)| rank);
     // With GPUs unknown for some ranks, one node's user of that index would pass for the only one.
-    let knows_all = attempt.ranks().filter(|(_, own)| own.gpu.or(own.local_rank).is_some()).count() as u32
+    let knows_all = attempt.ranks().filter(|(_, process)| process.gpu.or(process.local_rank).is_some()).count() as u32
         == attempt.coverage.rank_count;
     let ranks: Vec<u32> =
         if is_local { vec![gpu] } else { users.filter(|_| knows_all && attempt.coverage.rank_count > 1).collect() };
@@ -91,10 +91,10 @@ pub fn on_gpu(attempt: &Attempt<'_>, error: &Candidate<'_>) -> Statement {
 
 /// The ranks that lack the last step which most ranks logged.
 pub fn behind(attempt: &Attempt<'_>) -> Statement {
-    let last = |own: &Process<'_>| own.steps.iter().rfind(|timed| timed.is_training())?.step.number;
+    let last = |process: &Process<'_>| process.steps.iter().rfind(|timed| timed.is_training())?.step.number;
     let steps: Vec<(u32, u64)> = attempt
         .ranks()
-        .filter_map(|(rank, own)| Some((rank, last(own).filter(|_| !own.has_unseen_steps())?)))
+        .filter_map(|(rank, process)| Some((rank, last(process).filter(|_| !process.has_unseen_steps())?)))
         .collect();
     let furthest = steps.iter().map(|&(_, step)| step).max();
     let behind: Vec<u32> = steps.iter().filter(|&&(_, step)| Some(step) < furthest).map(|&(rank, _)| rank).collect();

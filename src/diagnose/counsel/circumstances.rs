@@ -61,7 +61,9 @@ impl<'a> Circumstances<'a> {
         if traits.contains(&Trait::PyTorch) {
             traits.push(Trait::Python);
         }
-        let logged = attempt.tagged(Tag::Variable).filter_map(|own| own.found.get("group").zip(own.found.get("value")));
+        let logged = attempt
+            .tagged(Tag::Variable)
+            .filter_map(|matched| matched.found.get("group").zip(matched.found.get("value")));
         let implied = [(Trait::NcclInfo, ("NCCL_DEBUG", "INFO")), (Trait::Faulthandler, ("PYTHONFAULTHANDLER", "1"))];
         let implied = implied.into_iter().filter(|(sign, _)| traits.contains(sign)).map(|(_, variable)| variable);
         let inspected = attempt.files.iter().find_map(|file| match &file.content {
@@ -122,7 +124,7 @@ pub fn scheduler(attempt: &Attempt<'_>) -> Option<&'static str> {
         ("kubernetes", "Kubernetes"),
     ];
     let of_topic = |topic: &str| BY_TOPIC.iter().find(|(own, _)| *own == topic).map(|(_, name)| *name);
-    let topics = attempt.observations.iter().flat_map(|own| own.fact.matches());
+    let topics = attempt.observations.iter().flat_map(|observation| observation.fact.matches());
     let mut topics = topics.filter_map(|(found, _)| attempt.rules[found.rule].id.split('.').next());
     let names =
         attempt.files.iter().take(64).flat_map(|file| file.name.rsplit('/').next()?.split(['-', '_', '.']).next());

@@ -53,7 +53,7 @@ pub fn of(attempt: &Attempt<'_>, lead: &Finding, top: &Candidate<'_>, subjects: 
         // A rank that never came may go on printing after the others have given up.
         let is_absent = process.rank.is_some() && top.position.is_none();
         let is_before =
-            |own: &Said<'_>| is_absent || chooser.ends.get(&own.file).is_none_or(|&end| own.line.number < end);
+            |said: &Said<'_>| is_absent || chooser.ends.get(&said.file).is_none_or(|&end| said.line.number < end);
         let mut said: Vec<Said<'_>> = said_by(attempt, process).filter(is_before).collect();
         said.sort_by_key(|own| (own.file, Reverse(own.line.number)));
         for in_file in said.chunk_by(|a, b| a.file == b.file) {
@@ -81,7 +81,8 @@ pub fn of(attempt: &Attempt<'_>, lead: &Finding, top: &Candidate<'_>, subjects: 
 
 impl<'a> Chooser<'a> {
     fn new(attempt: &'a Attempt<'a>, lead: &'a Finding, top: &Candidate<'_>) -> Self {
-        let others = attempt.ranks().filter(|(rank, own)| own.has_output && lead.ranks.binary_search(rank).is_err());
+        let others =
+            attempt.ranks().filter(|(rank, process)| process.has_output && lead.ranks.binary_search(rank).is_err());
         let (mut printers, mut peers) = (FxHashMap::default(), 0);
         for (_, peer) in others.take(PEERS) {
             let shapes: FxHashSet<u64> =
@@ -89,7 +90,7 @@ impl<'a> Chooser<'a> {
             shapes.into_iter().for_each(|shape| *printers.entry(shape).or_default() += 1);
             peers += 1;
         }
-        let fatal = attempt.outcome.troubles.iter().filter(|own| own.stands() && !own.is_severe_line());
+        let fatal = attempt.outcome.troubles.iter().filter(|trouble| trouble.stands() && !trouble.is_severe_line());
         let exits = attempt.exits.iter().map(|exit| (exit.cited.file, exit.cited.line.number));
         let mut ends = FxHashMap::default();
         for (file, line) in fatal.map(|own| (own.file, own.fact.line.number)).chain(exits).chain(top.position) {
@@ -126,7 +127,7 @@ impl<'a> Chooser<'a> {
         let steps = || process.steps.iter().filter(|own| own.file == file);
         let is_telling = if kind == Kind::Warning {
             let is_near = self.ends.get(&file).is_some_and(|&end| line.number + NEAR_LINES > end);
-            let is_of_training = steps().any(|own| own.is_training() && own.step.line < line.number);
+            let is_of_training = steps().any(|timed| timed.is_training() && timed.step.line < line.number);
             let is_last = steps().next_back().is_none_or(|last| last.step.line <= line.number) && later == 0;
             // In a file without steps, a lone warning is as likely to date from the start.
             let may_be_old = self.lead.after_step.is_some() && steps().next().is_none() && count < 3 && !self.is_bare;
@@ -170,18 +171,19 @@ fn speakers<'a, 'r>(attempt: &'a Attempt<'r>, lead: &Finding, subjects: &[Proces
     let mut speakers: Vec<&Process<'_>> = subjects.iter().map(|&id| attempt.process(id)).collect();
     let cited = lead.evidence.first().and_then(|cited| attempt.files.iter().position(|file| file.name == cited.file));
     let files: Vec<FileId> =
-        speakers.iter().flat_map(|own| &own.streams).map(|(file, _)| *file).chain(cited.map(FileId)).collect();
-    let is_labelled =
-        speakers.iter().any(|own| own.rank.is_some() && (!own.steps.is_empty() || own.closing().next().is_some()));
-    let is_unowned = |own: &&Process<'_>| own.rank.is_none() && own.pid.is_none() && !own.is_kernel;
+        speakers.iter().flat_map(|process| &process.streams).map(|(file, _)| *file).chain(cited.map(FileId)).collect();
+    let is_labelled = speakers
+        .iter()
+        .any(|process| process.rank.is_some() && (!process.steps.is_empty() || process.closing().next().is_some()));
+    let is_unowned = |process: &&Process<'_>| process.rank.is_none() && process.pid.is_none() && !process.is_kernel;
     let beside = attempt
         .processes
         .iter()
         .filter(is_unowned)
-        .filter(|own| own.streams.iter().any(|(file, _)| files.contains(file)));
+        .filter(|process| process.streams.iter().any(|(file, _)| files.contains(file)));
     speakers.extend(beside.filter(|_| !is_labelled).take(2));
     if lead.ranks.is_empty() {
-        speakers.extend(attempt.processes.iter().find(|own| !own.steps.is_empty()));
+        speakers.extend(attempt.processes.iter().find(|process| !process.steps.is_empty()));
     }
     speakers
 }
@@ -192,7 +194,8 @@ fn said_by<'a>(attempt: &'a Attempt<'a>, process: &'a Process<'a>) -> impl Itera
         let is_warning = |line: &Line| stream.warnings.iter().any(|warning| warning.line.number == line.number);
         let closing =
             stream.closing.iter().filter(move |own| own.kind != RemarkKind::Monitor && !is_warning(&own.line));
-        let closing = closing.map(|own| (own, if own.kind == RemarkKind::Wait { Kind::Wait } else { Kind::Ordinary }));
+        let closing =
+            closing.map(|remark| (remark, if remark.kind == RemarkKind::Wait { Kind::Wait } else { Kind::Ordinary }));
         let both = closing.chain(stream.warnings.iter().map(|own| (own, Kind::Warning)));
         both.map(move |(own, kind)| Said { file, line: &own.line, count: own.count, kind })
     });

@@ -26,7 +26,8 @@ pub fn of(
         return None;
     }
     let steps = || attempt.processes.iter().flat_map(|process| process.steps.last());
-    let has_trained = attempt.processes.iter().any(|process| process.steps.iter().any(|own| own.step.loss.is_some()));
+    let has_trained =
+        attempt.processes.iter().any(|process| process.steps.iter().any(|timed| timed.step.loss.is_some()));
     let shown_by = |texts: &[String]| {
         let wanted = PHASES.map(|(mark, _)| mark);
         let marks: Vec<_> =
@@ -50,8 +51,10 @@ pub fn of(
     let frames: Vec<String> = stack.iter().map(|frame| format!("in {}(): {}", frame.function, frame.code)).collect();
     let has_closing_lines = subjects.first().is_some_and(|&id| attempt.process(id).closing().next().is_some());
     let worker = attempt.processes.iter().find(|process| !process.steps.is_empty());
-    let speaker =
-        subjects.first().map(|&id| attempt.process(id)).filter(|own| has_closing_lines || !own.steps.is_empty());
+    let speaker = subjects
+        .first()
+        .map(|&id| attempt.process(id))
+        .filter(|process| has_closing_lines || !process.steps.is_empty());
     let last_line = speaker.or(worker).and_then(|process| last_line(process, top));
     let is_leaving = frames.is_empty()
         || stack
@@ -69,10 +72,11 @@ pub fn of(
 /// Its last ordinary line or progress bar before the fault, unless that is a step of training.
 fn last_line(process: &Process<'_>, top: &Candidate<'_>) -> Option<String> {
     let is_before = |file, line| top.position.is_none_or(|(own, at)| own != file || line < at);
-    let remarks =
-        process.closing().filter(|(file, own)| own.kind != RemarkKind::Monitor && is_before(*file, own.line.number));
+    let remarks = process
+        .closing()
+        .filter(|(file, remark)| remark.kind != RemarkKind::Monitor && is_before(*file, remark.line.number));
     let remark = remarks.last().map(|(_, own)| (own.line.number, Some(&own.line.text)));
-    let step = process.steps.iter().rfind(|own| is_before(own.file, own.step.line));
-    let step = step.map(|own| (own.step.line, own.step.text.as_ref().filter(|_| !own.is_training())));
+    let step = process.steps.iter().rfind(|timed| is_before(timed.file, timed.step.line));
+    let step = step.map(|timed| (timed.step.line, timed.step.text.as_ref().filter(|_| !timed.is_training())));
     remark.into_iter().chain(step).max_by_key(|(line, _)| *line)?.1.cloned()
 }

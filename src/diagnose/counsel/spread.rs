@@ -49,8 +49,9 @@ fn of_one_host(cause: &Finding, spared: &[u32], attempt: &Attempt<'_>) -> Option
 
 /// A job that connected and trained, and then could not connect when it was restarted, has the right settings.
 pub fn after_restart(cause: &mut Finding, attempt: &Attempt<'_>, earlier: &[Attempt<'_>]) -> Option<ActionKind> {
-    let has_trained =
-        |attempt: &Attempt<'_>| attempt.processes.iter().any(|own| own.steps.iter().any(|step| step.is_training()));
+    let has_trained = |attempt: &Attempt<'_>| {
+        attempt.processes.iter().any(|process| process.steps.iter().any(|step| step.is_training()))
+    };
     let before = earlier.last().filter(|before| has_trained(before) && !has_trained(attempt))?;
     let pause = before.span.zip(attempt.span).map(|(before, now)| now.earliest.saturating_sub(before.latest));
     let was_at_once = pause.is_some_and(|pause| pause < 120 * crate::job::TimeInterval::SECOND);

@@ -23,7 +23,7 @@ pub fn advise(lead: &mut Finding, job: &Circumstances<'_>, culprit: Option<&Proc
     if !lead.advice.contains(TIMEOUT) {
         return;
     }
-    let last = culprit.filter(|own| own.rank.is_some()).and_then(|own| own.closing().last());
+    let last = culprit.filter(|own| own.rank.is_some()).and_then(|process| process.closing().last());
     if lead.role == Role::Cause && last.is_some_and(|(_, last)| last.kind == RemarkKind::Wait) {
         lead.advice = "Its last line says what it was waiting for: find out what held that up.".to_owned();
         return;

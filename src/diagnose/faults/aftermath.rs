@@ -18,17 +18,20 @@ const SELF_INFLICTED: [(Tag, &str); 2] =
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
     for (tag, rule) in SELF_INFLICTED {
-        let announced = FirstLines::among(candidates, |own| own.is_failure() && own.has_tag(tag));
-        let effects = causes(candidates).filter(|(_, own)| own.rule == rule && announced.precede(own.position));
+        let announced = FirstLines::among(candidates, |candidate| candidate.is_failure() && candidate.has_tag(tag));
+        let effects =
+            causes(candidates).filter(|(_, candidate)| candidate.rule == rule && announced.precede(candidate.position));
         effects.for_each(|(id, _)| proposal.claim(id, Claim::Follows));
     }
     mark_late_exceptions(attempt, candidates, &mut proposal);
     let explained = join_reason_lines(attempt, candidates, &mut proposal);
     demote_last_resorts(candidates, &explained, &mut proposal);
     // A scheduler's footer, such as `State: TIMEOUT`, repeats what the log may have said in full.
-    for (id, footer) in causes(candidates).filter(|(_, own)| own.has_tag(Tag::Footer)) {
-        let logged = causes(candidates).find(|(_, own)| {
-            own.category == footer.category && !own.has_tag(Tag::Footer) && own.strength >= footer.strength
+    for (id, footer) in causes(candidates).filter(|(_, candidate)| candidate.has_tag(Tag::Footer)) {
+        let logged = causes(candidates).find(|(_, candidate)| {
+            candidate.category == footer.category
+                && !candidate.has_tag(Tag::Footer)
+                && candidate.strength >= footer.strength
         });
         logged.into_iter().for_each(|(logged, _)| proposal.claim(id, Claim::ExplainedBy(logged)));
     }
@@ -38,12 +41,13 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 fn mark_late_exceptions(attempt: &Attempt<'_>, candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
     let stops = FirstLines::of(attempt.tagged(Tag::Stop).map(|stop| (stop.observation.file, stop.line.number)));
     let exits = FirstLines::of(attempt.exits.iter().map(|exit| (exit.cited.file, exit.cited.line.number)));
-    let endings = FirstLines::among(candidates, |own| own.is_failure() && own.has_tag(Tag::Ending));
-    let launchers = FirstLines::among(candidates, |own| own.has_tag(Tag::Launcher) && own.has_tag(Tag::Wrapper));
-    let raised = FirstLines::among(candidates, |own| {
-        own.is_cause() && own.exception_kind.is_some_and(|kind| kind != ExceptionKind::Terminate)
+    let endings = FirstLines::among(candidates, |candidate| candidate.is_failure() && candidate.has_tag(Tag::Ending));
+    let launchers =
+        FirstLines::among(candidates, |candidate| candidate.has_tag(Tag::Launcher) && candidate.has_tag(Tag::Wrapper));
+    let raised = FirstLines::among(candidates, |candidate| {
+        candidate.is_cause() && candidate.exception_kind.is_some_and(|kind| kind != ExceptionKind::Terminate)
     });
-    let second_hand: FxHashSet<usize> = attempt.tagged(Tag::ExitReport).map(|own| own.index).collect();
+    let second_hand: FxHashSet<usize> = attempt.tagged(Tag::ExitReport).map(|matched| matched.index).collect();
     for (id, error) in causes(candidates) {
         let Some(kind) = error.exception_kind else { continue };
         let passes_status_on =
@@ -73,8 +77,8 @@ fn join_reason_lines(
 ) -> FxHashSet<Id> {
     const NEAR: usize = 3;
     let mut joined = FxHashSet::default();
-    for (id, error) in
-        causes(candidates).filter(|(_, own)| own.has_tag(Tag::Unclassified) && !own.has_tag(Tag::Vocabulary))
+    for (id, error) in causes(candidates)
+        .filter(|(_, candidate)| candidate.has_tag(Tag::Unclassified) && !candidate.has_tag(Tag::Vocabulary))
     {
         let Some(raised) = error.observation.map(|index| &attempt.observations[index]) else { continue };
         let explains = |(_, own): &(Id, &Candidate<'_>)| {
@@ -108,14 +112,19 @@ fn join_reason_lines(
 
 /// A message that need not have ended anything gives way to a better cause, unless it explains that one.
 fn demote_last_resorts(candidates: &[Candidate<'_>], joined: &FxHashSet<Id>, proposal: &mut Proposal<'_>) {
-    let others = || candidates.iter().filter(|own| own.is_failure() && !own.has_tag(Tag::LastResort));
-    let has_better = others().any(|own| own.is_cause() && own.strength > Strength::Vague && !own.has_tag(Tag::Absence));
-    let has_raised = others().any(|own| own.is_cause() && own.exception_kind.is_some_and(ExceptionKind::ends_process));
+    let others = || candidates.iter().filter(|candidate| candidate.is_failure() && !candidate.has_tag(Tag::LastResort));
+    let has_better = others().any(|candidate| {
+        candidate.is_cause() && candidate.strength > Strength::Vague && !candidate.has_tag(Tag::Absence)
+    });
+    let has_raised = others()
+        .any(|candidate| candidate.is_cause() && candidate.exception_kind.is_some_and(ExceptionKind::ends_process));
     if others().count() == candidates.len() || !(has_better || has_raised) {
         return;
     }
     let present: FxHashSet<&str> = others().flat_map(|own| own.names()).collect();
-    for (id, remark) in causes(candidates).filter(|(id, own)| own.has_tag(Tag::LastResort) && !joined.contains(id)) {
+    for (id, remark) in
+        causes(candidates).filter(|(id, candidate)| candidate.has_tag(Tag::LastResort) && !joined.contains(id))
+    {
         // `line 12: module: command not found` did not stop a job whose program got as far as raising an error.
         let gives_way = has_better || remark.has_tag(Tag::ShellError);
         if gives_way && !remark.explains.iter().any(|edge| present.contains(edge.tag.as_str())) {

@@ -9,8 +9,9 @@ use crate::rules::Tag;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let is_reason =
-        |own: &&Candidate<'_>| own.is_failure() && !own.has_tag(Tag::AbortReport) && !own.has_tag(Tag::Ending);
+    let is_reason = |candidate: &&Candidate<'_>| {
+        candidate.is_failure() && !candidate.has_tag(Tag::AbortReport) && !candidate.has_tag(Tag::Ending)
+    };
     let (mut in_process, mut in_file) = (FxHashMap::default(), FxHashMap::default());
     for reason in candidates.iter().filter(is_reason) {
         let Some((file, line)) = reason.position else { continue };

@@ -14,7 +14,8 @@ use crate::rules::Tag;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let assertions = ByHost::of(candidates, |own| own.is_cause() && own.has_tag(Tag::KernelAssertion));
+    let assertions =
+        ByHost::of(candidates, |candidate| candidate.is_cause() && candidate.has_tag(Tag::KernelAssertion));
     let mut has_joined = false;
     for (id, error) in causes(candidates) {
         if can_be_assertion(error)

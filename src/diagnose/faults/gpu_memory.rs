@@ -26,7 +26,8 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let leaks = Leak::all(attempt);
     let (modules, summaries) = (Lines::of(attempt, Tag::OomModule), Lines::of(attempt, Tag::MemorySummary));
     let mut has_failed = false;
-    for (id, candidate) in numbered(candidates).filter(|(_, own)| own.category == Category::GpuOom && own.is_failure())
+    for (id, candidate) in
+        numbered(candidates).filter(|(_, candidate)| candidate.category == Category::GpuOom && candidate.is_failure())
     {
         has_failed = true;
         let mut note = Note::default();

@@ -15,13 +15,16 @@ use crate::rules::{Strength, Tag};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let of_job =
-        |category| ByHost::of(candidates, |own| own.is_cause() && own.category == category && !is_record(attempt, own));
+    let of_job = |category| {
+        ByHost::of(candidates, |candidate| {
+            candidate.is_cause() && candidate.category == category && !is_record(attempt, candidate)
+        })
+    };
     let (errors, crashes) = (of_job(Category::CudaError), of_job(Category::Crash));
     let explained = lead_with_one_fault(candidates, &errors, &mut proposal);
-    // `Xid (PCI:0000:4b:00): 31, pid=5120` goes with a CUDA error, and `traps: python[611] trap invalid opcode` with a crash.
+    // `Xid (PCI:0000:4b:00): 31` goes with a CUDA error, and `traps: python[611] trap invalid opcode` with a crash.
     for (tag, errors) in [(Tag::XidApplication, &errors), (Tag::KernelCrash, &crashes)] {
-        let records = ByHost::of(candidates, |own| own.is_cause() && own.has_tag(tag));
+        let records = ByHost::of(candidates, |candidate| candidate.is_cause() && candidate.has_tag(tag));
         support(candidates, &records, errors, &explained, &mut proposal);
     }
     proposal
@@ -33,9 +36,10 @@ fn lead_with_one_fault<'a>(
     errors: &ByHost,
     proposal: &mut Proposal<'a>,
 ) -> FxHashSet<Id> {
-    let is_of_burst =
-        |own: &Candidate<'_>| [Tag::GpuFault, Tag::Xid, Tag::XidFollows].into_iter().any(|tag| own.has_tag(tag));
-    let burst = ByHost::of(candidates, |own| own.is_cause() && is_of_burst(own));
+    let is_of_burst = |candidate: &Candidate<'_>| {
+        [Tag::GpuFault, Tag::Xid, Tag::XidFollows].into_iter().any(|tag| candidate.has_tag(tag))
+    };
+    let burst = ByHost::of(candidates, |candidate| candidate.is_cause() && is_of_burst(candidate));
     let mut faults: Vec<usize> =
         burst.all.iter().copied().filter(|&index| candidates[index].has_tag(Tag::GpuFault)).collect();
     faults.sort_by_key(|&index| {

@@ -19,14 +19,17 @@ const SINGLE_KILLS: [&str; 5] = [
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let is_reported = |rule: &&str| candidates.iter().any(|own| own.is_cause() && own.rule == *rule);
+    let is_reported = |rule: &&str| candidates.iter().any(|candidate| candidate.is_cause() && candidate.rule == *rule);
     let Some(lead) = SINGLE_KILLS.into_iter().find(is_reported) else { return proposal };
-    let echoes = ByHost::of(candidates, |own| own.is_cause() && own.rule != lead && SINGLE_KILLS.contains(&own.rule));
-    let victims = ByHost::of(candidates, |own| {
-        let was_stopped = own.process.is_some_and(|process| attempt.process(process).stopped_by_launcher);
-        own.is_cause() && (own.has_tag(Tag::WorkerDied) || (own.has_tag(Tag::Sigkill) && !was_stopped))
+    let echoes = ByHost::of(candidates, |candidate| {
+        candidate.is_cause() && candidate.rule != lead && SINGLE_KILLS.contains(&candidate.rule)
     });
-    for (id, kill) in causes(candidates).filter(|(_, own)| own.rule == lead) {
+    let victims = ByHost::of(candidates, |candidate| {
+        let was_stopped = candidate.process.is_some_and(|process| attempt.process(process).stopped_by_launcher);
+        candidate.is_cause()
+            && (candidate.has_tag(Tag::WorkerDied) || (candidate.has_tag(Tag::Sigkill) && !was_stopped))
+    });
+    for (id, kill) in causes(candidates).filter(|(_, candidate)| candidate.rule == lead) {
         let (mut ranks, mut hosts) = (kill.ranks.clone(), kill.hosts.clone());
         let echoed = echoes.near(kill.host());
         if hosts.is_empty() {
@@ -37,8 +40,9 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         let mut died: Vec<&Candidate<'a>> = near.into_iter().map(|victim| &candidates[victim]).collect();
         died.retain(|victim| hosts.is_empty() || victim.hosts.iter().all(|host| hosts.contains(host)));
         // `DataLoader worker (pid 5120) is killed by signal: Killed.` names the pid that the kernel killed.
-        if let Some(&worker) =
-            died.iter().find(|own| own.capture("worker").is_some_and(|pid| kill.capture("pid") == Some(pid)))
+        if let Some(&worker) = died
+            .iter()
+            .find(|candidate| candidate.capture("worker").is_some_and(|pid| kill.capture("pid") == Some(pid)))
         {
             died = vec![worker];
         }

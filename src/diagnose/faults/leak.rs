@@ -50,7 +50,6 @@ impl<'a> Leak<'a> {
     pub fn warning(&self, attempt: &'a Attempt<'a>, process: ProcessId) -> Option<Candidate<'a>> {
         let candidate = Candidate {
             meaning: self.describe().into(),
-
             evidence: vec![attempt.process(process).steps.iter().rev().find_map(|timed| cite_step(attempt, timed))?],
             ..Candidate::worded(&wordings::MEMORY_CLIMBING)
         };

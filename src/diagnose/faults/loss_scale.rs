@@ -26,7 +26,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let has_collapsed = |fall: &Fall<'_>| fall.from >= WORKING && fall.to <= COLLAPSED;
     let Some(fall) = in_overflow_lines(attempt).chain(in_steps(attempt)).find(has_collapsed) else { return proposal };
     let sentence = format!("The loss scale fell from {} to {}.", fall.from, short(fall.to));
-    for (id, _) in causes(candidates).filter(|(_, own)| own.category == Category::Numerics) {
+    for (id, _) in causes(candidates).filter(|(_, candidate)| candidate.category == Category::Numerics) {
         proposal.note(
             id,
             Note { details: vec![sentence.clone()], evidence: vec![fall.evidence.clone()], ..Note::default() },

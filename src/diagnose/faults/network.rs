@@ -15,12 +15,12 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let mut proposal = Proposal::default();
     let effects = lost_peers(candidates);
     effects.iter().for_each(|&id| proposal.claim(id, Claim::Follows));
-    let complaints = causes(candidates).filter(|(id, own)| {
-        own.has_tag(Tag::RemoteFault) && own.capture("peer").is_some() && effects.binary_search(id).is_err()
+    let complaints = causes(candidates).filter(|(id, candidate)| {
+        candidate.has_tag(Tag::RemoteFault) && candidate.capture("peer").is_some() && effects.binary_search(id).is_err()
     });
-    let link = |own: &Candidate<'a>| {
-        let peer = attempt.host_of_address(own.capture("peer").unwrap_or_default());
-        (own.process.and_then(|process| attempt.process(process).host.as_deref()), peer)
+    let link = |candidate: &Candidate<'a>| {
+        let peer = attempt.host_of_address(candidate.capture("peer").unwrap_or_default());
+        (candidate.process.and_then(|process| attempt.process(process).host.as_deref()), peer)
     };
     let links: BTreeSet<Connection<'_>> = complaints.clone().map(|(_, own)| link(own)).collect();
     let hub = common_end(&links);
@@ -77,20 +77,28 @@ fn about_hub<'a>(complaint: &Candidate<'_>, hub: &str, others: usize) -> Note<'a
 /// When a process dies, its peers' transports fail too. Gives those errors, in order.
 fn lost_peers(candidates: &[Candidate<'_>]) -> Vec<Id> {
     const ENOUGH_DEATHS: usize = 64;
-    let is_doubtful =
-        |own: &Candidate<'_>| own.is_cause() && (own.has_tag(Tag::RemoteFault) || own.has_tag(Tag::NcclResult));
+    let is_doubtful = |candidate: &Candidate<'_>| {
+        candidate.is_cause() && (candidate.has_tag(Tag::RemoteFault) || candidate.has_tag(Tag::NcclResult))
+    };
     if !candidates.iter().any(is_doubtful) {
         return Vec::new();
     }
-    let is_death = |own: &&Candidate<'_>| {
-        let is_any_exit = own.has_tag(Tag::ExitCode) || own.has_tag(Tag::Sigabrt) || own.has_tag(Tag::Ending);
-        let is_local =
-            !matches!(own.category, Category::Network | Category::Scheduler | Category::Rendezvous | Category::Hang);
-        own.is_cause() && is_local && own.strength > Strength::Vague && !is_any_exit && !is_doubtful(own)
+    let is_death = |candidate: &&Candidate<'_>| {
+        let is_any_exit =
+            candidate.has_tag(Tag::ExitCode) || candidate.has_tag(Tag::Sigabrt) || candidate.has_tag(Tag::Ending);
+        let is_local = !matches!(
+            candidate.category,
+            Category::Network | Category::Scheduler | Category::Rendezvous | Category::Hang
+        );
+        candidate.is_cause()
+            && is_local
+            && candidate.strength > Strength::Vague
+            && !is_any_exit
+            && !is_doubtful(candidate)
     };
     let deaths: Vec<&Candidate<'_>> = candidates.iter().filter(is_death).take(ENOUGH_DEATHS).collect();
     let lost_peer: FxHashSet<_> =
-        candidates.iter().filter(|own| own.has_tag(Tag::PeerClosed)).map(|own| own.process).collect();
+        candidates.iter().filter(|candidate| candidate.has_tag(Tag::PeerClosed)).map(|own| own.process).collect();
     let is_effect = |error: &Candidate<'_>| {
         let could_be_behind = |death: &&Candidate<'_>| {
             let is_own_effect = error.explains.iter().any(|edge| edge.tag == death.rule);
@@ -101,5 +109,8 @@ fn lost_peers(candidates: &[Candidate<'_>]) -> Vec<Id> {
             && lost_peer.contains(&error.process);
         only_saw_close || deaths.iter().any(could_be_behind)
     };
-    causes(candidates).filter(|(_, own)| is_doubtful(own) && is_effect(own)).map(|(id, _)| id).collect()
+    causes(candidates)
+        .filter(|(_, candidate)| is_doubtful(candidate) && is_effect(candidate))
+        .map(|(id, _)| id)
+        .collect()
 }

@@ -20,11 +20,11 @@ const LONGEST_WAIT: i64 = 65 * MINUTE;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    if !candidates.iter().any(|own| is_record(attempt, own)) {
+    if !candidates.iter().any(|candidate| is_record(attempt, candidate)) {
         return proposal;
     }
     let (job, owners) = (JobFacts::of(attempt, candidates), Owners::of(attempt));
-    for (id, record) in numbered(candidates).filter(|(_, own)| is_record(attempt, own)) {
+    for (id, record) in numbered(candidates).filter(|(_, candidate)| is_record(attempt, candidate)) {
         let is_own = owners.attribute(attempt, (id, record), &mut proposal);
         let Some(job) = job.as_ref().filter(|_| record.is_failure()) else { continue };
         proposal
@@ -95,25 +95,27 @@ struct JobFacts {
 
 impl JobFacts {
     fn of(attempt: &Attempt<'_>, candidates: &[Candidate<'_>]) -> Option<Self> {
-        let failures = || candidates.iter().filter(|own| own.is_failure() && !is_record(attempt, own));
+        let failures =
+            || candidates.iter().filter(|candidate| candidate.is_failure() && !is_record(attempt, candidate));
         let steps = || attempt.processes.iter().filter_map(|process| process.steps.last());
         if failures().next().is_none() && steps().next().is_none() && attempt.ranks().next().is_none() {
             return None;
         }
         let last_progress = steps().filter_map(|step| step.time?.exact()).max();
         let lead_time = if last_progress.is_some() { SLACK } else { LONGEST_WAIT };
-        let is_gpu_error = |own: &&Candidate<'_>| matches!(own.category, Category::CudaError | Category::Hardware);
-        let is_own_cause = |own: &Candidate<'_>| {
+        let is_gpu_error =
+            |candidate: &&Candidate<'_>| matches!(candidate.category, Category::CudaError | Category::Hardware);
+        let is_own_cause = |candidate: &Candidate<'_>| {
             use Category::*;
             let is_unrelated = matches!(
-                own.category,
+                candidate.category,
                 Exception | GpuOom | Data | Numerics | CollectiveMismatch | Environment | Rendezvous
             );
             is_unrelated
-                && own.is_cause()
-                && own.strength != Strength::Vague
-                && !own.has_tag(Tag::Exit)
-                && !own.has_tag(Tag::NoGpu)
+                && candidate.is_cause()
+                && candidate.strength != Strength::Vague
+                && !candidate.has_tag(Tag::Exit)
+                && !candidate.has_tag(Tag::NoGpu)
         };
         Some(Self {
             window: attempt.span.map(|span| (span.earliest.saturating_sub(lead_time), span.latest)),

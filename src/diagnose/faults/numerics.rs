@@ -35,7 +35,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         return Proposal::of(warnings.chain(super::runaway::find(attempt)));
     };
     let Some(mut cause) = diverged(attempt, first, &onsets) else { return proposal };
-    let stops = causes(candidates).filter(|(_, own)| own.has_tag(Tag::Diverged));
+    let stops = causes(candidates).filter(|(_, candidate)| candidate.has_tag(Tag::Diverged));
     match stops.clone().next() {
         None => proposal.candidates.push(cause),
         // The program's own check says as much, and may name the rank.

@@ -43,8 +43,9 @@ fn spreading<'a>(attempt: &'a Attempt<'a>) -> Option<(FileId, &'a Remark, &'a Ru
     const SEVERAL: usize = 3;
     attempt.processes.iter().filter(|_| attempt.outcome.ending != crate::Ending::Finished).find_map(|process| {
         let &(file, stream) = process.streams.last()?;
-        let as_runaway =
-            |own: &'a Remark| Some((file, own, own.runaway.as_deref().filter(|_| !own.line.text.contains('|'))?));
+        let as_runaway = |remark: &'a Remark| {
+            Some((file, remark, remark.runaway.as_deref().filter(|_| !remark.line.text.contains('|'))?))
+        };
         let last: Vec<_> = stream.closing.iter().rev().map_while(as_runaway).collect();
         last.last().copied().filter(|_| last.len() >= SEVERAL)
     })

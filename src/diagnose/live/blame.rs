@@ -25,14 +25,14 @@ pub fn find<'a>(
     silence: Option<Silence<'a>>,
 ) -> Option<Candidate<'a>> {
     let (waiting, elsewhere) = sides(members);
-    let is_dump = members.iter().all(|own| own.probe.is_none());
-    let probes = || waiting.iter().chain(&elsewhere).filter_map(|own| own.probe);
+    let is_dump = members.iter().all(|member| member.probe.is_none());
+    let probes = || waiting.iter().chain(&elsewhere).filter_map(|member| member.probe);
     let waiters_moved =
-        2 * waiting.iter().filter(|own| own.probe.is_some_and(|own| own.has_moved)).count() > waiting.len();
+        2 * waiting.iter().filter(|member| member.probe.is_some_and(|probe| probe.has_moved)).count() > waiting.len();
     let is_announced = silence.as_ref().is_some_and(|own| own.is_announced && !own.is_stall());
     let is_working = !elsewhere.is_empty() && elsewhere.iter().all(|own| is_at_work(attempt, own, is_announced));
     // Ranks that all stand alike may be importing together, or passing through collectives without logging.
-    let most_have_woken = 2 * probes().filter(|own| own.has_woken).count() > members.len();
+    let most_have_woken = 2 * probes().filter(|probe| probe.has_woken).count() > members.len();
     let may_all_work = elsewhere.is_empty() && (most_have_woken || !waiting.iter().any(|own| is_in_collective(own)));
     let is_hung = match &silence {
         Some(silence) => {
@@ -40,14 +40,14 @@ pub fn find<'a>(
         }
         // Nobody takes dumps by hand of a job that looks well.
         None if is_dump => members.len() > 1 && !attempt.outcome.is_complete,
-        None => !is_working && !may_all_work && !most_have_woken && probes().all(|own| !own.has_moved),
+        None => !is_working && !may_all_work && !most_have_woken && probes().all(|probe| !probe.has_moved),
     };
     if !is_hung {
         return None;
     }
     let since = silence.as_ref().map(|own| format!(" for {}", duration(own.seconds))).unwrap_or_default();
     let can_blame_the_rest =
-        elsewhere.len() <= waiting.len() || elsewhere.iter().all(|own| own.probe.is_some_and(is_frozen));
+        elsewhere.len() <= waiting.len() || elsewhere.iter().all(|member| member.probe.is_some_and(is_frozen));
     let mut found = match &elsewhere[..] {
         [] => all_wait(attempt, &waiting, &since)?,
         _ if can_blame_the_rest && !is_working => awaited(attempt, &elsewhere, &waiting, &since),
@@ -65,7 +65,7 @@ pub fn find<'a>(
 
 /// Those that wait for others, and the rest.
 fn sides<'m, 'a>(members: &'m [Member<'a>]) -> (Side<'m, 'a>, Side<'m, 'a>) {
-    let is_free = |own: &Member<'_>| !own.probe.is_some_and(is_frozen);
+    let is_free = |member: &Member<'_>| !member.probe.is_some_and(is_frozen);
     // NCCL's collectives return at once, and their callers stop at whichever later line needs the result.
     let crowd = commonest(members.iter().filter(|own| is_free(own)).map(place));
     let crowd = crowd
@@ -89,11 +89,11 @@ fn place<'a>(member: &Member<'a>) -> (&'a str, u32) {
 
 /// Stopped, in uninterruptible sleep, or blocked on a file, a lock or a named pipe: no collective does that.
 fn is_frozen(probe: &Probe) -> bool {
-    let is_on_file = probe.awaited.as_ref().is_some_and(|own| {
-        own.kind != AwaitedKind::Socket
-            && !own.name.starts_with("/dev/")
-            && !own.name.starts_with("pipe:")
-            && !own.name.starts_with("anon_inode:")
+    let is_on_file = probe.awaited.as_ref().is_some_and(|awaited| {
+        awaited.kind != AwaitedKind::Socket
+            && !awaited.name.starts_with("/dev/")
+            && !awaited.name.starts_with("pipe:")
+            && !awaited.name.starts_with("anon_inode:")
     });
     matches!(&*probe.state, "T" | "t" | "Z")
         || ((probe.state == "D" || is_on_file) && !probe.has_woken && !probe.has_traffic && !probe.has_moved)
@@ -101,7 +101,7 @@ fn is_frozen(probe: &Probe) -> bool {
 
 /// Moving data, going from function to function, or in a save, an evaluation, a load or an import without being blocked.
 fn is_at_work(attempt: &Attempt<'_>, member: &Member<'_>, is_announced: bool) -> bool {
-    let Some(probe) = member.probe.filter(|own| !is_frozen(own) && !member.workers.iter().any(is_frozen)) else {
+    let Some(probe) = member.probe.filter(|probe| !is_frozen(probe) && !member.workers.iter().any(is_frozen)) else {
         return false;
     };
     let is_long_work = |frame: &Frame| {
@@ -115,22 +115,22 @@ fn is_at_work(attempt: &Attempt<'_>, member: &Member<'_>, is_announced: bool) ->
     is_announced
         || probe.has_traffic
         || probe.has_moved
-        || member.workers.iter().any(|own| own.has_traffic)
+        || member.workers.iter().any(|probe| probe.has_traffic)
         || member.frames.iter().any(is_long_work)
 }
 
 /// The worker that a process waits for: one that is in the user's code, while the process waits on a queue or a child.
 fn awaited_worker<'a>(member: &Member<'a>) -> Option<&'a Probe> {
     const CHANNELS: [&str; 5] = ["multiprocessing/", "utils/data/", "subprocess.py", "queue.py", "concurrent/"];
-    let probe = member.probe.filter(|own| !is_frozen(own))?;
+    let probe = member.probe.filter(|probe| !is_frozen(probe))?;
     let is_channel = |frame: &Frame| CHANNELS.iter().any(|part| frame.file.contains(part));
     let library = &member.frames[member.frames.iter().rposition(Frame::is_user_code).map_or(0, |own| own + 1)..];
     let waits = library.iter().any(is_channel)
         || probe.system_call == "wait"
-        || probe.awaited.as_ref().is_some_and(|own| own.kind == AwaitedKind::Pipe);
+        || probe.awaited.as_ref().is_some_and(|awaited| awaited.kind == AwaitedKind::Pipe);
     // A forked worker has its parent's frames below its own, and an idle one ends in a queue.
     let is_busy = |worker: &&Probe| {
-        worker.frames.iter().rfind(|own| own.is_user_code() || is_channel(own)).is_some_and(Frame::is_user_code)
+        worker.frames.iter().rfind(|frame| frame.is_user_code() || is_channel(frame)).is_some_and(Frame::is_user_code)
     };
     let frozen = member.workers.iter().find(|worker| is_frozen(worker) && worker.state != "Z");
     frozen.or_else(|| member.workers.iter().find(is_busy)).filter(|_| waits)
@@ -171,7 +171,7 @@ fn typical<'m, 'a>(members: &[&'m Member<'a>]) -> Option<(&'m Member<'a>, usize)
 fn who_waits(waiting: &[&Member<'_>], whom: &str) -> Option<String> {
     let (model, count) = typical(waiting)?;
     let call = match (Operation::of_traceback(model.frames), own_frame(model.frames)) {
-        (Operation::Unknown, _) => doing(model.frames, model.probe.filter(|own| own.state != "R")),
+        (Operation::Unknown, _) => doing(model.frames, model.probe.filter(|probe| probe.state != "R")),
         (operation, frame) => {
             format!("in {operation}{}", frame.map(|frame| format!(" at {}", place_of(frame))).unwrap_or_default())
         }
@@ -190,7 +190,7 @@ fn awaited<'a>(
     waiting: &[&Member<'a>],
     since: &str,
 ) -> Candidate<'a> {
-    let first = culprits.iter().find(|own| own.probe.is_some_and(is_frozen)).unwrap_or(&culprits[0]);
+    let first = culprits.iter().find(|member| member.probe.is_some_and(is_frozen)).unwrap_or(&culprits[0]);
     let worker = awaited_worker(first);
     let tense = if since.is_empty() { "is" } else { "has been" };
     let what = match worker {
@@ -233,7 +233,7 @@ fn explain<'m, 'a: 'm>(
     mut all: impl Iterator<Item = &'m Member<'a>>,
 ) -> (&'static Wording, Option<String>) {
     let Some(probe) = probe else { return (&wordings::HANG_STUCK, None) };
-    let file_system = probe.awaited.as_ref().and_then(|own| own.file_system.as_deref());
+    let file_system = probe.awaited.as_ref().and_then(|awaited| awaited.file_system.as_deref());
     let remote = file_system.filter(|own| NETWORK_FILE_SYSTEMS.iter().any(|kind| own.starts_with(kind)));
     match (&*probe.state, probe.awaited.as_ref().filter(|_| is_frozen(probe)).map(|own| (own.kind, own.holder))) {
         ("T" | "t", _) => (&wordings::HANG_STUCK_STOPPED, None),
@@ -261,7 +261,7 @@ fn explain<'m, 'a: 'm>(
 
 /// Nobody is outside a collective: a few are in another one, or those that are awaited have no stack.
 fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) -> Option<Candidate<'a>> {
-    let operation = |own: &Member<'_>| Operation::of_traceback(own.frames);
+    let operation = |member: &Member<'_>| Operation::of_traceback(member.frames);
     let (usual, _) = commonest(waiting.iter().map(|own| operation(own)))?;
     let (most, odd): (Side<'_, '_>, Side<'_, '_>) = waiting.iter().partition(|own| operation(own) == usual);
     let seen: BTreeSet<u32> = waiting.iter().filter_map(|own| own.rank).collect();

@@ -47,32 +47,37 @@ pub fn gather<'a>(attempt: &'a Attempt<'a>) -> Vec<Member<'a>> {
     if members.is_empty() {
         members = dumped(attempt);
     }
-    let identity = |own: &Member<'a>| match (own.rank, own.pid) {
+    let identity = |member: &Member<'a>| match (member.rank, member.pid) {
         (Some(rank), _) => (false, rank, None, (FileId(0), 0)),
-        (None, Some(pid)) => (true, pid, own.host, (own.file, 0)),
-        (None, None) => (true, 0, own.host, (own.file, own.line.map_or(0, |line| line.number))),
+        (None, Some(pid)) => (true, pid, member.host, (member.file, 0)),
+        (None, None) => (true, 0, member.host, (member.file, member.line.map_or(0, |line| line.number))),
     };
     members.into_iter().map(|own| (identity(&own), own)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 fn dumped<'a>(attempt: &'a Attempt<'a>) -> Vec<Member<'a>> {
-    let dumps: Vec<_> = attempt.observations.iter().filter_map(|own| Some((own, live_dump(attempt, own)?))).collect();
+    let dumps: Vec<_> = attempt
+        .observations
+        .iter()
+        .filter_map(|observation| Some((observation, live_dump(attempt, observation)?)))
+        .collect();
     if dumps.is_empty() {
         return Vec::new();
     }
     let mut by_pid: BTreeMap<u32, Vec<&Process<'_>>> = BTreeMap::new();
     attempt
         .ranks()
-        .filter_map(|(_, own)| Some((own.pid?, own)))
+        .filter_map(|(_, process)| Some((process.pid?, process)))
         .for_each(|(pid, own)| by_pid.entry(pid).or_default().push(own));
     // Under `srun --label` with a task on each node, a label counts the nodes in the order of their names.
-    let task = |own: &Observation<'_>| {
-        attempt.process(own.process).streams.iter().find(|(file, _)| *file == own.file)?.1.label.task
+    let task = |observation: &Observation<'_>| {
+        attempt.process(observation.process).streams.iter().find(|(file, _)| *file == observation.file)?.1.label.task
     };
     let tasks: BTreeSet<u32> = dumps.iter().filter_map(|(own, _)| task(own)).collect();
-    let hosts: BTreeSet<&str> = attempt.ranks().filter_map(|(_, own)| own.host.as_deref()).collect();
-    let node =
-        |own: &Observation<'_>| hosts.iter().nth(task(own).filter(|_| tasks.len() == hosts.len())? as usize).copied();
+    let hosts: BTreeSet<&str> = attempt.ranks().filter_map(|(_, process)| process.host.as_deref()).collect();
+    let node = |observation: &Observation<'_>| {
+        hosts.iter().nth(task(observation).filter(|_| tasks.len() == hosts.len())? as usize).copied()
+    };
     let member = |(observation, dump): (&'a Observation<'a>, &'a StackDump)| {
         let process = attempt.process(observation.process);
         let is_labelled = has_sure_rank(attempt, observation);
@@ -100,7 +105,12 @@ fn dumped<'a>(attempt: &'a Attempt<'a>) -> Vec<Member<'a>> {
             || frame.file.contains("distributed/elastic/")
             || frame.file.ends_with("resource_tracker.py")
     };
-    dumps.iter().copied().map(member).filter(|own| own.is_labelled || !own.frames.iter().any(is_helper)).collect()
+    dumps
+        .iter()
+        .copied()
+        .map(member)
+        .filter(|member| member.is_labelled || !member.frames.iter().any(is_helper))
+        .collect()
 }
 
 fn live_dump<'a>(attempt: &Attempt<'_>, observation: &Observation<'a>) -> Option<&'a StackDump> {

@@ -19,9 +19,10 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         return Proposal::default();
     }
     // An error of a rank's own is why the others wait. Dumps that bear their ranks are weighed with all other waits.
-    let is_explained =
-        candidates.iter().any(|own| own.is_cause() && !own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
-    let has_probe_or_unlabelled_dump = members.iter().any(|own| own.probe.is_some() || !own.is_labelled);
+    let is_explained = candidates
+        .iter()
+        .any(|candidate| candidate.is_cause() && !candidate.has_tag(Tag::Ending) && !candidate.has_tag(Tag::Exit));
+    let has_probe_or_unlabelled_dump = members.iter().any(|member| member.probe.is_some() || !member.is_labelled);
     let found = (has_probe_or_unlabelled_dump && !is_explained)
         .then(|| blame::find(attempt, &members, Silence::measure(attempt)))
         .flatten();

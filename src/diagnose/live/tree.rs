@@ -28,8 +28,10 @@ fn path(member: &Member<'_>) -> Vec<String> {
         operation => Some(operation.to_string()),
     });
     if let Some(probe) = member.probe {
-        let is_telling =
-            probe.awaited.as_ref().is_some_and(|own| own.kind != AwaitedKind::Socket && !own.name.starts_with("pipe:"));
+        let is_telling = probe
+            .awaited
+            .as_ref()
+            .is_some_and(|awaited| awaited.kind != AwaitedKind::Socket && !awaited.name.starts_with("pipe:"));
         let bare =
             || if probe.system_call.is_empty() { format!("state {}", probe.state) } else { probe.system_call.clone() };
         path.extend(if is_telling { system_call(probe) } else { path.is_empty().then(bare) });

@@ -48,8 +48,10 @@ pub fn find<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     let (file, timings, owner) = files[index];
     // A place within a communicator is the rank only if that spans the job.
     let size = (files.len() as u32).max(attempt.coverage.rank_count);
-    let rank =
-        attempt.process(owner).rank.or_else(|| timings.iter().find(|own| own.size >= size).map(|own| own.position));
+    let rank = attempt
+        .process(owner)
+        .rank
+        .or_else(|| timings.iter().find(|timing| timing.size >= size).map(|timing| timing.position));
     let text = format!(
         "it came last to {} of {shared} collectives, and the others waited {} in the median",
         waits.len(),

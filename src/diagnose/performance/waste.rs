@@ -188,8 +188,8 @@ fn host_work(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     let ms = worker.step.idle_ms - worker.per_step(|step| step.short_gaps_ms + step.compile_ms);
     let share = notable(worker, ms, 0.25, 0.6).filter(|_| !worker.gpu_is_hidden())?;
     let what = if worker.own.gpu.is_some() { "The GPU waits for the CPU" } else { "No operator runs" };
-    let explained = |own: &Activity| mentions(own, "DataLoader") || mentions(own, "dynamo_timed");
-    let on_host = worker.own.activities.iter().filter(|own| !own.on_gpu && !explained(own));
+    let explained = |activity: &Activity| mentions(activity, "DataLoader") || mentions(activity, "dynamo_timed");
+    let on_host = worker.own.activities.iter().filter(|activity| !activity.on_gpu && !explained(activity));
     Some(Loss {
         limit: Limit::Cpu,
         remedy: &wordings::OPPORTUNITY_HOST_WORK,
@@ -223,8 +223,10 @@ fn communication(worker: &Worker<'_>, arrivals: &Arrivals) -> Option<Loss> {
 fn unused_gpu(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     const HEAVY: [&str; 6] = ["mm", "matmul", "linear", "conv", "attention", "einsum"];
     let device = worker.trace.device.as_ref().filter(|_| !worker.own.drives_gpu)?;
-    let heavy = worker.own.activities.iter().filter(|own| {
-        own.name.starts_with("aten::") && HEAVY.iter().any(|part| own.name.contains(part)) && own.ms >= own.calls
+    let heavy = worker.own.activities.iter().filter(|activity| {
+        activity.name.starts_with("aten::")
+            && HEAVY.iter().any(|part| activity.name.contains(part))
+            && activity.ms >= activity.calls
     });
     let share = notable(worker, heavy.clone().map(|own| own.ms).sum(), 0.0, 0.4)?;
     Some(Loss {
@@ -239,7 +241,7 @@ fn unused_gpu(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
 fn precision(worker: &Worker<'_>, _: &Arrivals) -> Option<Loss> {
     // Older GPUs have neither TF32 nor bfloat16; kernels are named after the generation that they are for.
     const PLAIN: [&str; 4] = ["ampere_sgemm", "cutlass_80_simt_sgemm", "sm80_xmma_gemm_f32f32_f32f32", "hopper_sgemm"];
-    let plain = worker.own.activities.iter().filter(|own| PLAIN.iter().any(|name| own.name.contains(name)));
+    let plain = worker.own.activities.iter().filter(|activity| PLAIN.iter().any(|name| activity.name.contains(name)));
     let share = notable(worker, plain.clone().map(|own| own.ms).sum(), 0.3, f64::INFINITY)?;
     Some(Loss {
         limit: Limit::GpuCompute,

@@ -41,7 +41,7 @@ pub fn gather<'a>(attempt: &'a Attempt<'a>) -> Vec<Worker<'a>> {
         let Content::Trace(trace) = &reading.content else { continue };
         let process = attempt.process(process);
         let host = process.host.as_deref();
-        for own in trace.workers.iter().filter(|own| !own.steps.is_empty()) {
+        for own in trace.workers.iter().filter(|traced| !traced.steps.is_empty()) {
             let (identity, label) = match (own.position, process.rank, process.pid) {
                 (Some(at), ..) => (Identity::InFile(file, Some(at)), grid_label(at)),
                 (_, Some(rank), _) => (Identity::Rank(rank), format!("rank {rank}")),

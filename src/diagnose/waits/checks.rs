@@ -13,7 +13,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let logs = &Logs::new(attempt, candidates);
     let mut blame = |tag: Tag, ranks: Vec<u32>, detail: String| {
         let hosts = attempt.hosts_of_ranks(&ranks);
-        let mut reports = causes(candidates).filter(|(_, own)| own.has_tag(tag)).map(|(id, _)| id);
+        let mut reports = causes(candidates).filter(|(_, candidate)| candidate.has_tag(tag)).map(|(id, _)| id);
         // The reports fold into one finding, so one of them is enough to carry the names.
         if let Some(first) = reports.next().filter(|_| !ranks.is_empty()) {
             proposal.owner(first, ranks, hosts);
@@ -42,7 +42,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
     // Gloo's `op.preamble.length <= op.nbytes. 640 vs 512` aborts the receiver, whichever side has the wrong size.
     if let Some(rank) = only_rank_to_speak_and_abort(attempt)
-        .filter(|_| causes(candidates).any(|(_, own)| own.has_tag(Tag::ReceiverAborts)))
+        .filter(|_| causes(candidates).any(|(_, candidate)| candidate.has_tag(Tag::ReceiverAborts)))
     {
         blame(
             Tag::ReceiverAborts,
@@ -62,12 +62,12 @@ fn only_rank_to_speak_and_abort(attempt: &Attempt<'_>) -> Option<u32> {
     let aborted = attempt.exits.iter().filter(|exit| exit.status == ExitStatus::Signal(libc::SIGABRT));
     let aborted: std::collections::BTreeSet<u32> =
         aborted.filter_map(|exit| attempt.process(exit.process).rank).collect();
-    let has_spoken = |own: &Process<'_>| {
-        own.steps.last().is_some_and(|last| {
-            own.closing().any(|(file, remark)| file == last.file && remark.line.number > last.step.line)
+    let has_spoken = |process: &Process<'_>| {
+        process.steps.last().is_some_and(|last| {
+            process.closing().any(|(file, remark)| file == last.file && remark.line.number > last.step.line)
         })
     };
-    let stepping = attempt.ranks().filter(|(_, own)| !own.steps.is_empty()).count();
-    let speakers: Vec<u32> = attempt.ranks().filter(|(_, own)| has_spoken(own)).map(|(rank, _)| rank).collect();
+    let stepping = attempt.ranks().filter(|(_, process)| !process.steps.is_empty()).count();
+    let speakers: Vec<u32> = attempt.ranks().filter(|(_, process)| has_spoken(process)).map(|(rank, _)| rank).collect();
     speakers.first().copied().filter(|rank| stepping > 2 && speakers.len() == 1 && aborted.iter().eq([rank]))
 }

@@ -26,10 +26,10 @@ impl<'s, 'a> WaitAnalysis<'s, 'a> {
         let is_unreachable = |rank: &u32| {
             self.facts.ranks.get(rank).and_then(|own| own.named.as_ref()).is_some_and(|own| own.is_unreachable)
         };
-        let error = self.attempt.outcome.troubles.iter().rfind(|own| {
-            self.attempt.process(own.process).rank.is_some_and(|rank| ranks.binary_search(&rank).is_ok())
-                && own.fact.level != Level::Mild
-                && !own.is_second_hand()
+        let error = self.attempt.outcome.troubles.iter().rfind(|trouble| {
+            self.attempt.process(trouble.process).rank.is_some_and(|rank| ranks.binary_search(&rank).is_ok())
+                && trouble.fact.level != Level::Mild
+                && !trouble.is_second_hand()
         });
         let (wording, title) = match status {
             _ if ranks.iter().all(is_unreachable) => (&wordings::HANG_ABSENT_UNREACHABLE, None),

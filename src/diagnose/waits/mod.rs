@@ -63,8 +63,8 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     let graph = Graph::new(&facts, &statuses);
     let analysis = WaitAnalysis { attempt, facts: &facts, statuses: &statuses, graph: &graph };
 
-    let has_failed =
-        facts.has_timeouts || candidates.iter().any(|own| own.role != Role::Warning && !own.has_tag(Tag::Ending));
+    let has_failed = facts.has_timeouts
+        || candidates.iter().any(|candidate| candidate.role != Role::Warning && !candidate.has_tag(Tag::Ending));
     let went_on = !has_failed && (was_running || attempt.outcome.is_complete);
     if let Some(waits) = report_mismatch(analysis, went_on, candidates, proposal) {
         return waits;
@@ -91,9 +91,11 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
             None
         }
         Origin::Absent { ranks, is_certain } => {
-            let is_own = |own: &Candidate<'_>| matches!(own.ranks[..], [rank] if ranks.binary_search(&rank).is_ok());
+            let is_own =
+                |candidate: &Candidate<'_>| matches!(candidate.ranks[..], [rank] if ranks.binary_search(&rank).is_ok());
             let first_timeout = first_timeout(&facts);
-            let late = causes(candidates).filter(|(_, own)| is_own(own) && is_teardown_error(own, first_timeout));
+            let late = causes(candidates)
+                .filter(|(_, candidate)| is_own(candidate) && is_teardown_error(candidate, first_timeout));
             late.for_each(|(id, _)| proposal.claim(id, Claim::Follows));
             Some(analysis.absent(ranks, *is_certain))
         }
@@ -180,8 +182,12 @@ fn name_timeouts(facts: &WaitFacts<'_>, candidates: &[Candidate<'_>], proposal: 
     if operation != call::Operation::Unknown && timeouts.all(|other| (other.0, other.1) == (operation, sequence)) {
         let title = format!("{{who}} timed out in {}", wait.call.name(sequence));
         let note = Note { title: Some(title.into()), ..Note::default() };
-        let is_plain = |own: &Candidate<'_>| own.has_tag(Tag::InCollective) && PLAIN_TIMEOUTS.contains(&own.rule);
-        numbered(candidates).filter(|(_, own)| is_plain(own)).for_each(|(id, _)| proposal.note(id, note.clone()));
+        let is_plain = |candidate: &Candidate<'_>| {
+            candidate.has_tag(Tag::InCollective) && PLAIN_TIMEOUTS.contains(&candidate.rule)
+        };
+        numbered(candidates)
+            .filter(|(_, candidate)| is_plain(candidate))
+            .for_each(|(id, _)| proposal.note(id, note.clone()));
     }
 }
 

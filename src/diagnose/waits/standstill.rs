@@ -34,7 +34,6 @@ pub struct Standstill<'a> {
 impl<'a> Standstill<'a> {
     pub fn measure(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Self> {
         const RECENT_STEPS: usize = 32;
-
         let endings =
             candidates.iter().enumerate().filter(|(_, own)| own.role == Role::Cause && own.has_tag(Tag::Ending));
         let (ended, ending) = endings.filter_map(|(index, own)| Some((own.time?.exact()?, index))).min()?;
@@ -51,9 +50,11 @@ impl<'a> Standstill<'a> {
         let is_late = |own: &Remark| {
             own.line.stamp.zip(last.step.stamp).is_some_and(|(own, step)| own.micros - step.micros > length / 2)
         };
-        let retry = closing().find(|(_, own)| own.kind == RemarkKind::Wait && own.count >= 5 && is_late(own));
         let retry =
-            retry.filter(|_| closing().all(|(_, own)| own.kind == RemarkKind::Wait || !is_late(own) || own.count == 1));
+            closing().find(|(_, remark)| remark.kind == RemarkKind::Wait && remark.count >= 5 && is_late(remark));
+        let retry = retry.filter(|_| {
+            closing().all(|(_, remark)| remark.kind == RemarkKind::Wait || !is_late(remark) || remark.count == 1)
+        });
         Some(Self {
             retry,
             last: *last,

@@ -11,7 +11,9 @@ use crate::rules::Tag;
 pub fn is_shown_by_dumps(analysis: WaitAnalysis<'_, '_>, candidates: &[Candidate<'_>]) -> bool {
     const JUST_BEFORE: std::ops::Range<i64> = -1..2;
     // A rank that was seen to leave needs no second explanation.
-    if candidates.iter().any(|own| own.role == Role::Cause && own.has_tag(Tag::Absence) && !own.ranks.is_empty()) {
+    if candidates.iter().any(|candidate| {
+        candidate.role == Role::Cause && candidate.has_tag(Tag::Absence) && !candidate.ranks.is_empty()
+    }) {
         return false;
     }
     let facts = analysis.facts;
@@ -46,10 +48,12 @@ pub fn is_shown_by_dumps(analysis: WaitAnalysis<'_, '_>, candidates: &[Candidate
 /// Whether the absent ranks were preempted, evicted or cancelled before the others gave up on them.
 pub fn was_ended_first(attempt: &Attempt<'_>, absent: &[u32], candidates: &[Candidate<'_>]) -> bool {
     const COMPARED: usize = 64;
-    let timeouts = || candidates.iter().filter(|own| own.role == Role::Symptom && own.has_tag(Tag::Timeout));
+    let timeouts =
+        || candidates.iter().filter(|candidate| candidate.role == Role::Symptom && candidate.has_tag(Tag::Timeout));
     let hosts = attempt.hosts_of_ranks(absent);
-    let endings =
-        candidates.iter().filter(|own| own.role == Role::Cause && own.has_tag(Tag::Ending) && !own.has_tag(Tag::Exit));
+    let endings = candidates.iter().filter(|candidate| {
+        candidate.role == Role::Cause && candidate.has_tag(Tag::Ending) && !candidate.has_tag(Tag::Exit)
+    });
     timeouts().next().is_some()
         && endings.take(COMPARED).any(|ending| {
             let is_on_their_hosts = !ending.hosts.is_empty() && ending.hosts.iter().all(|host| hosts.contains(host));

@@ -22,12 +22,12 @@ pub struct Finish {
 
 impl Finish {
     pub fn of(attempt: &Attempt<'_>) -> Self {
-        let last_lines = |tag| last_per_file(attempt.tagged(tag).map(|own| place(&own)));
+        let last_lines = |tag| last_per_file(attempt.tagged(tag).map(|matched| place(&matched)));
         let announced = last_lines(Tag::Finished);
         Self {
             is_done: !announced.is_empty()
-                || attempt.processes.iter().any(|own| {
-                    own.steps.iter().any(TimedStep::is_training) && final_step(attempt.rules, own).is_some()
+                || attempt.processes.iter().any(|process| {
+                    process.steps.iter().any(TimedStep::is_training) && final_step(attempt.rules, process).is_some()
                 }),
             announced,
             left: last_lines(Tag::OrderlyExit),
@@ -62,22 +62,23 @@ impl Finish {
 
     /// The best line to show that a job which did not die has finished. Exit hooks also run when a wait is broken off.
     pub fn proof(&self, attempt: &Attempt<'_>, troubles: &[Trouble<'_>], was_waiting: bool) -> Option<(FileId, Line)> {
-        if troubles.iter().any(|own| own.stands() && !attempt.process(own.process).is_kernel) {
+        if troubles.iter().any(|trouble| trouble.stands() && !attempt.process(trouble.process).is_kernel) {
             return None;
         }
-        let unfinished = last_per_file(attempt.processes.iter().filter_map(|own| unfinished_step(attempt.rules, own)));
+        let unfinished =
+            last_per_file(attempt.processes.iter().filter_map(|process| unfinished_step(attempt.rules, process)));
         // An earlier run or stage in the same file may have finished.
         let is_last = |&(file, line): &(FileId, &Line)| unfinished.get(&file).is_none_or(|&step| step < line.number);
         let said = |tag| {
             attempt
                 .tagged(tag)
-                .map(|own| (own.observation.file, own.observation.fact.last_line()))
+                .map(|matched| (matched.observation.file, matched.observation.fact.last_line()))
                 .filter(is_last)
                 .last()
         };
         let owned = |(file, line): (FileId, &Line)| (file, line.clone());
         (said(Tag::Finished).map(owned))
-            .or_else(|| recorded(attempt).map(|own| owned((own.observation.file, own.line))))
+            .or_else(|| recorded(attempt).map(|matched| owned((matched.observation.file, matched.line))))
             .or_else(|| attempt.processes.iter().find_map(|own| final_step(attempt.rules, own)))
             .or_else(|| {
                 said(Tag::OrderlyExit)
@@ -94,7 +95,7 @@ fn place(matched: &Matched<'_>) -> (FileId, u64) {
 }
 
 fn recorded<'a>(attempt: &'a Attempt<'_>) -> Option<Matched<'a>> {
-    let is_zero = |own: &Matched<'_>| own.found.number("code") == Some(0);
+    let is_zero = |matched: &Matched<'_>| matched.found.number("code") == Some(0);
     attempt.tagged(Tag::JobSucceeded).chain(attempt.tagged(Tag::JobStatus).filter(is_zero)).next()
 }
 
@@ -145,14 +146,18 @@ fn final_step(rules: &RuleSet, process: &Process<'_>) -> Option<(FileId, Line)> 
 fn farewell<'r>(attempt: &Attempt<'r>) -> Option<(FileId, &'r Line)> {
     const LAST_LINES: usize = 4;
     let mut remarks: Vec<_> = attempt.processes.iter().flat_map(Process::closing).collect();
-    if remarks.iter().all(|(_, own)| own.kind != RemarkKind::Farewell) {
+    if remarks.iter().all(|(_, remark)| remark.kind != RemarkKind::Farewell) {
         return None;
     }
     remarks.sort_by_key(|(file, own)| (*file, std::cmp::Reverse(own.line.number)));
-    let last_steps =
-        last_per_file(attempt.processes.iter().filter_map(|own| own.steps.last()).map(|own| (own.file, own.step.line)));
-    let latest =
-        attempt.processes.iter().filter_map(|own| own.steps.last()?.step.stamp).max_by_key(|stamp| stamp.micros);
+    let last_steps = last_per_file(
+        attempt.processes.iter().filter_map(|process| process.steps.last()).map(|timed| (timed.file, timed.step.line)),
+    );
+    let latest = attempt
+        .processes
+        .iter()
+        .filter_map(|process| process.steps.last()?.step.stamp)
+        .max_by_key(|stamp| stamp.micros);
     let mut closing = remarks.chunk_by(|a, b| a.0 == b.0).flat_map(|in_file| in_file.iter().take(LAST_LINES));
     // What comes again and again, such as the time of each epoch, closes nothing.
     let is_closing = |&&(file, own): &&(FileId, &crate::read::Remark)| {

@@ -49,9 +49,9 @@ impl<'a> Judge<'a> {
             was_only_ended: false,
             has_timeout: false,
         };
-        let proofs: Vec<&Trouble<'_>> = troubles.iter().filter(|own| judge.proves_failure(own)).collect();
+        let proofs: Vec<&Trouble<'_>> = troubles.iter().filter(|trouble| judge.proves_failure(trouble)).collect();
         let mut deaths: FxHashMap<FileId, Vec<(u64, u64)>> = FxHashMap::default();
-        let reports = attempt.tagged(Tag::Exit).map(|own| (own.observation.file, own.observation.fact));
+        let reports = attempt.tagged(Tag::Exit).map(|matched| (matched.observation.file, matched.observation.fact));
         for (file, fact) in proofs.iter().map(|own| (own.file, own.fact)).chain(reports) {
             deaths.entry(file).or_default().push((fact.last_line().number, fact.depth));
         }
@@ -66,7 +66,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn decide(&self, troubles: &mut [Trouble<'_>]) {
-        for trouble in troubles.iter_mut().filter(|own| own.role() != RuleRole::Warning) {
+        for trouble in troubles.iter_mut().filter(|trouble| trouble.role() != RuleRole::Warning) {
             trouble.survival = match self.outlived(trouble) {
                 Some(reason) => Survival::Outlived(reason),
                 None if trouble.is_severe_line() => self.of_severe_line(trouble),
@@ -75,7 +75,7 @@ impl<'a> Judge<'a> {
             };
         }
         let ends = Ends::among(troubles);
-        for trouble in troubles.iter_mut().filter(|own| own.stands()) {
+        for trouble in troubles.iter_mut().filter(|trouble| trouble.stands()) {
             trouble.survival = self.judge_by_deaths(trouble, &ends).unwrap_or(trouble.survival);
         }
     }
@@ -227,7 +227,7 @@ impl<'a> Judge<'a> {
         if went_on && is_unharmed && !trouble.is_seldom_survived() {
             return Survival::Outlived("The job went on logging its work.");
         }
-        // Python prints frames when it dies. A tool prints only `CondaError: Run 'conda init' …`, and the script goes on.
+        // Python prints frames when it dies. A tool prints only a line such as `CondaError: …`, and the script goes on.
         let is_of_helper = trouble.links.is_some()
             && trouble.known.is_none()
             && trouble.fact.frames().is_empty()
@@ -356,7 +356,9 @@ impl<'r> Ends<'r> {
             waits: FxHashMap::default(),
             has_other: false,
         };
-        for trouble in troubles.iter().filter(|own| own.stands() && !own.is_severe_line() && !own.has_tag(Tag::Ending))
+        for trouble in troubles
+            .iter()
+            .filter(|trouble| trouble.stands() && !trouble.is_severe_line() && !trouble.has_tag(Tag::Ending))
         {
             ends.has_other |= !trouble.has_tag(Tag::LastWords);
             let is_telling =

@@ -62,7 +62,7 @@ pub fn all<'r>(attempt: &Attempt<'r>) -> Vec<Trouble<'r>> {
         };
         let matches = fact.matches().map(|(found, line)| Known { rule: &rules[found.rule], found, line });
         // The vocabulary lists its more telling terms first.
-        let term = matches.filter(|own| own.rule.has_tag(Tag::Vocabulary)).min_by_key(|own| own.found.rule);
+        let term = matches.filter(|known| known.rule.has_tag(Tag::Vocabulary)).min_by_key(|known| known.found.rule);
         Some(Trouble {
             observation: index,
             process: own.process,
@@ -90,11 +90,13 @@ pub fn all<'r>(attempt: &Attempt<'r>) -> Vec<Trouble<'r>> {
 /// way up a call stack does.
 pub fn raise_levels(troubles: &mut [Trouble<'_>]) {
     const CASCADE: usize = 3;
-    let mut last: Vec<&mut Trouble<'_>> =
-        troubles.iter_mut().filter(|own| own.is_severe_line() && own.stands() && own.level > Level::Mild).collect();
+    let mut last: Vec<&mut Trouble<'_>> = troubles
+        .iter_mut()
+        .filter(|trouble| trouble.is_severe_line() && trouble.stands() && trouble.level > Level::Mild)
+        .collect();
     for together in last.chunk_by_mut(|a, b| (a.process, a.file, a.fact.depth) == (b.process, b.file, b.fact.depth)) {
-        let is_cascade = together.len() >= CASCADE && together.iter().all(|own| own.level == Level::Complaint);
-        for own in together.iter_mut().filter(|own| is_cascade || own.category() != Category::Exception) {
+        let is_cascade = together.len() >= CASCADE && together.iter().all(|trouble| trouble.level == Level::Complaint);
+        for own in together.iter_mut().filter(|trouble| is_cascade || trouble.category() != Category::Exception) {
             own.level = own.level.max(Level::Error);
         }
     }

@@ -10,16 +10,16 @@ const LONG: i64 = 180 * TimeInterval::SECOND;
 pub fn endless<'r>(attempt: &Attempt<'r>) -> Option<(FileId, &'r Remark)> {
     let closing = || {
         let remarks = attempt.processes.iter().flat_map(|process| process.closing());
-        remarks.filter(|(_, own)| own.kind != RemarkKind::Monitor)
+        remarks.filter(|(_, remark)| remark.kind != RemarkKind::Monitor)
     };
-    let is_long = |own: &Remark| {
-        own.kind == RemarkKind::Wait
-            && own.micros().map_or(own.count >= UNTIMED_REPEATS, |length| own.count > 2 && length >= LONG)
+    let is_long = |remark: &Remark| {
+        remark.kind == RemarkKind::Wait
+            && remark.micros().map_or(remark.count >= UNTIMED_REPEATS, |length| remark.count > 2 && length >= LONG)
     };
     let (file, wait) = closing().filter(|(_, own)| is_long(own)).max_by_key(|(_, own)| own.line.number)?;
     let mut steps = attempt.processes.iter().filter_map(|process| process.steps.last());
     let went_on = closing()
-        .any(|(other, own)| other == file && own.kind != RemarkKind::Wait && own.first.0 > wait.line.number)
+        .any(|(other, remark)| other == file && remark.kind != RemarkKind::Wait && remark.first.0 > wait.line.number)
         || steps.any(|timed| timed.file == file && timed.step.line > wait.first.0);
     (!went_on).then_some((file, wait))
 }

@@ -44,8 +44,8 @@ impl<'a> Work<'a> {
             for &(file, stream) in &process.streams {
                 let own = &mut files[file.0];
                 (own.busy_until, own.depth) = (own.busy_until.max(stream.busy_until), own.depth.max(stream.depth));
-                let plain = stream.closing.iter().filter(|own| own.kind == RemarkKind::Plain);
-                own.remarks.extend(plain.map(|own| (own.first.0, own.count)));
+                let plain = stream.closing.iter().filter(|remark| remark.kind == RemarkKind::Plain);
+                own.remarks.extend(plain.map(|remark| (remark.first.0, remark.count)));
             }
             let timed = process.steps.iter().filter_map(|timed| Some((timed.time?.earliest, timed)));
             if timed.clone().map(|(time, _)| time).max() > latest.last().map(|&(time, _)| time) {
@@ -98,9 +98,9 @@ impl<'a> Work<'a> {
         let repeats = trouble.fact.line.number..trouble.last_line();
         let mut closing =
             self.writer(trouble).into_iter().flat_map(Process::closing).filter(|(file, _)| *file == trouble.file);
-        closing
-            .any(|(_, own)| own.kind == RemarkKind::Plain && own.first.0 < repeats.end && own.line.number > repeats.end)
-            && !repeats.is_empty()
+        closing.any(|(_, remark)| {
+            remark.kind == RemarkKind::Plain && remark.first.0 < repeats.end && remark.line.number > repeats.end
+        }) && !repeats.is_empty()
     }
 
     pub fn is_file_busy_after(&self, file: FileId, line: u64) -> bool {

@@ -63,15 +63,15 @@ pub fn add<'a>(attempt: &'a Attempt<'a>, facts: &mut WaitFacts<'a>, is_hung: boo
 
 fn communicators<'a>(attempt: &'a Attempt<'a>) -> BTreeMap<Key<'a>, Members<'a>> {
     let callers: Vec<(ProcessId, &Process<'_>)> =
-        (0..).map(ProcessId).zip(&attempt.processes).filter(|(_, own)| !own.calls.is_empty()).collect();
+        (0..).map(ProcessId).zip(&attempt.processes).filter(|(_, process)| !process.calls.is_empty()).collect();
     if callers.is_empty() {
         return BTreeMap::new();
     }
     let ids: FxHashMap<(ProcessId, u64), &str> = (attempt.tagged(Tag::Identity))
-        .filter_map(|own| {
+        .filter_map(|matched| {
             Some((
-                (own.observation.process, u64::from_str_radix(own.found.get("comm")?, 16).ok()?),
-                own.found.get("comm_id")?,
+                (matched.observation.process, u64::from_str_radix(matched.found.get("comm")?, 16).ok()?),
+                matched.found.get("comm_id")?,
             ))
         })
         .collect();

@@ -181,7 +181,8 @@ fn set_aside_early_dumps(facts: &mut WaitFacts<'_>) {
             }
         });
         // One collective can finish without a member that called another.
-        early.extend(group.progress.iter().filter(|(_, own)| own.entered + 1 < passed).map(|(&rank, _)| rank));
+        early
+            .extend(group.progress.iter().filter(|(_, progress)| progress.entered + 1 < passed).map(|(&rank, _)| rank));
     }
     for rank in early {
         let rank_facts = facts.rank_facts(rank);

@@ -14,7 +14,8 @@ pub fn settle_last_entries(facts: &mut WaitFacts<'_>) {
     let mut lowest = BTreeMap::new();
     for ((id, sequence), waiters) in last_entries(facts) {
         let progress = &facts[id].progress;
-        let lowest = *lowest.entry(id).or_insert_with(|| progress.values().map(|own| own.entered).min().unwrap_or(0));
+        let lowest =
+            *lowest.entry(id).or_insert_with(|| progress.values().map(|progress| progress.entered).min().unwrap_or(0));
         let is_unfinished = |rank: u32| facts.waits_of(rank).iter().any(|wait| wait.source == Source::Dump);
         let (unfinished, retired): (Waiters<'_>, Waiters<'_>) =
             waiters.iter().partition(|(rank, _)| is_unfinished(*rank));

@@ -78,7 +78,7 @@ pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>, is_hung: bool) {
     }
 
     if is_unreachable {
-        // `The missing rank: 11` counts within a communicator. It is taken for the global rank only if no other is missing.
+        // `The missing rank: 11` counts within a communicator. It passes for the global rank if no other is missing.
         let missing: Vec<u32> = logs
             .tagged(Tag::RasMissing)
             .flat_map(|line| parse_ranks(line.found.get("ranks").unwrap_or_default()))
