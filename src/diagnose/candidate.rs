@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::job::{Attempt, FileId, Matched, ProcessId, TimeInterval};
 use crate::read::{ExceptionKind, Line};
+use crate::rules::wordings::Wording;
 use crate::rules::{Explains, Match, Rule, RuleRole, Scope, Strength, Tag, TagSet};
 use crate::{ActionKind, Category, Evidence, Frame, LookAt, Role, Table};
 
@@ -113,6 +114,23 @@ impl<'a> Candidate<'a> {
         }
     }
 
+    /// A candidate with an analyzer's id, category and fixed texts.
+    pub fn worded(wording: &Wording) -> Self {
+        Self::default().reworded(wording)
+    }
+
+    /// Gives it an analyzer's id, category and fixed texts, in place of those that it has.
+    pub fn reworded(self, wording: &Wording) -> Self {
+        Self {
+            rule: wording.id,
+            category: wording.category.unwrap_or_default(),
+            title: wording.title.into(),
+            meaning: wording.meaning.into(),
+            advice: wording.advice.into(),
+            ..self
+        }
+    }
+
     /// Places it in a process, and names that process's rank and host.
     pub fn in_process(mut self, attempt: &Attempt<'_>, id: ProcessId) -> Self {
         let process = attempt.process(id);
@@ -151,7 +169,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// Whether its process timed out waiting for another, or lost one.
-    pub fn is_victims(&self) -> bool {
+    pub fn is_of_victim(&self) -> bool {
         self.has_tag(Tag::Timeout) || self.has_tag(Tag::PeerClosed)
     }
 
@@ -164,9 +182,8 @@ impl<'a> Candidate<'a> {
     }
 
     /// Makes it a warning, since the job got past it.
-    pub fn discount(&mut self, reason: &str) {
+    pub fn mark_survived(&mut self, reason: &str) {
         self.role = Role::Warning;
-        self.tags.insert(Tag::Survived);
         self.details.push(reason.to_owned());
     }
 
@@ -196,7 +213,7 @@ impl FirstLines {
     }
 
     pub fn among(candidates: &[Candidate<'_>], wanted: impl Fn(&Candidate<'_>) -> bool) -> Self {
-        Self::of(candidates.iter().filter(|own| wanted(own)).filter_map(|own| own.position))
+        Self::of(candidates.iter().filter(|candidate| wanted(candidate)).filter_map(|candidate| candidate.position))
     }
 
     pub fn precede(&self, position: Option<(FileId, u64)>) -> bool {

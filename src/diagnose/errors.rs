@@ -4,17 +4,22 @@ use std::borrow::Cow;
 
 use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
+use super::masks::message_without_particulars;
 use crate::job::{Attempt, Observation, Signal, Survival, Trouble, short_host};
 use crate::ranges::{expand_hosts, parse_ranks};
 use crate::read::{ExceptionKind, FactKind, Line, Link};
-use crate::rules::{Blame, Match, RuleRole, Strength, Tag};
+use crate::rules::{Blame, Match, RuleRole, Strength, Tag, wordings};
 use crate::{Category, Frame, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
-    let troubles =
-        attempt.outcome.troubles.iter().filter(|own| !own.is_severe_line() || own.survival == Survival::AfterWork);
-    // Healthy start-ups print what could be last words, so those that are not say nothing.
-    let telling = troubles.filter(|own| own.stands() || !own.has_tag(Tag::LastWords));
+    let troubles = attempt
+        .outcome
+        .troubles
+        .iter()
+        .filter(|trouble| !trouble.is_severe_line() || trouble.survival == Survival::AfterWork);
+    // Healthy start-ups print `UNAVAILABLE: failed to connect to all addresses` too, so such a line counts only if the
+    // output ends with it.
+    let telling = troubles.filter(|trouble| trouble.stands() || !trouble.has_tag(Tag::LastWords));
     Proposal::of(telling.map(|trouble| of_trouble(attempt, trouble)))
 }
 
@@ -41,8 +46,10 @@ pub fn of_trouble<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>) -> Candid
             candidate = candidate.tagged(Tag::Doubted);
         }
         Survival::LastResort => candidate = candidate.tagged(Tag::LastResort),
-        Survival::AfterWork => candidate.discount("The work was done by then, and nothing shows that the job failed."),
-        Survival::Outlived(reason) => candidate.discount(reason),
+        Survival::AfterWork => {
+            candidate.mark_survived("The work was done by then, and nothing shows that the job failed.")
+        }
+        Survival::Outlived(reason) => candidate.mark_survived(reason),
     }
     Candidate {
         time: trouble.time,
@@ -54,7 +61,7 @@ pub fn of_trouble<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>) -> Candid
     }
 }
 
-/// A stack dump's header is the line that reported the crash.
+/// `Fatal Python error: Segmentation fault` both reports the crash and heads a stack dump.
 fn add_crash_dump<'a>(attempt: &'a Attempt<'a>, trouble: &Trouble<'a>, crash: &mut Candidate<'a>) {
     let later = attempt.observations[trouble.observation + 1..].iter();
     for own in later.take_while(|own| (own.file, own.fact.line.number) == (trouble.file, trouble.fact.line.number)) {
@@ -104,7 +111,7 @@ fn of_match<'a>(
     Candidate { found: Some(found), evidence: vec![Citation::Line(observation.file, line)], ..candidate }
 }
 
-/// Launchers give one signal by number and by name, and each signal has its usual sender.
+/// A launcher reports one signal as `15` and as `SIGTERM`, which must fold together. Each signal has its usual sender.
 fn name_sender(candidate: &mut Candidate<'_>, signal: Signal) {
     let (sender, advice) = match signal.name {
         "SIGHUP" => {
@@ -175,16 +182,13 @@ fn with_term<'a>(candidate: Candidate<'a>, trouble: &Trouble<'a>) -> Candidate<'
 fn unknown_line<'a>(trouble: &Trouble<'a>) -> Candidate<'a> {
     let gist = trouble.fact.severe().map_or("", |severe| &severe.gist);
     Candidate {
-        rule: "lead.last-error",
-        variant: without_particulars(gist),
+        variant: message_without_particulars(gist),
         role: Role::Cause,
         category: Category::Exception,
         title: format!("{{who}} {}: {}", if trouble.stands() { "stopped after" } else { "logged" }, shortened(gist))
             .into(),
-        meaning: "No rule knows this message, and no work follows it.".into(),
-        advice: "Look the message up in the source or the manual of the program that printed it.".into(),
         evidence: vec![Citation::Line(trouble.file, &trouble.fact.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LEAD_LAST_ERROR)
     }
 }
 
@@ -192,7 +196,7 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
     // Frames can be torn or lost, so they tell only errors without a message apart.
     let place = link.frames.last().filter(|_| link.message.is_empty() && attempt.process(trouble.process).is_single);
     let place = place.map(|frame| format!("{}:{}", frame.file, frame.line));
-    let variant = format!("{} {}", link.type_name, place.unwrap_or_else(|| without_particulars(&link.message)));
+    let variant = format!("{} {}", link.type_name, place.unwrap_or_else(|| message_without_particulars(&link.message)));
     if trouble.exception_kind() == Some(ExceptionKind::Terminate) {
         return unknown_abort(trouble, link, variant).in_process(attempt, trouble.process);
     }
@@ -201,16 +205,13 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
         || link.type_name == "RuntimeError"
             && link.frames.last().is_some_and(|frame| frame.file.ends_with("distributed_c10d.py"));
     let candidate = Candidate {
-        rule: "python.exception",
         variant,
         role: Role::Cause,
-        category: Category::Exception,
         strength: if is_in_communication { Strength::Indirect } else { Strength::Direct },
         title: format!("{{who}} raised {}", headline_of(link)).into(),
-        meaning: "No rule knows this error, so it most likely comes from the program's own code or input.".into(),
         advice: where_to_start(if link.frames.is_empty() { trouble.fact.frames() } else { &link.frames }),
         evidence: vec![Citation::Line(trouble.file, &link.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::PYTHON_EXCEPTION)
     };
     let candidate = candidate.in_process(attempt, trouble.process);
     if is_programming_error(link) { candidate } else { candidate.tagged(Tag::Unclassified) }
@@ -218,7 +219,7 @@ fn unknown_exception<'a>(attempt: &Attempt<'_>, trouble: &Trouble<'a>, link: &'a
 
 fn where_to_start(frames: &[Frame]) -> Cow<'static, str> {
     let Some(own) = frames.iter().rfind(|frame| frame.is_user_code() && frame.file != "<string>") else {
-        return "Look the message up in the library that raised it, and check what it was given.".into();
+        return wordings::PYTHON_EXCEPTION.advice.into();
     };
     format!(
         "Start at {}:{}, the innermost frame of your own code.",
@@ -226,11 +227,6 @@ fn where_to_start(frames: &[Frame]) -> Cow<'static, str> {
         own.line
     )
     .into()
-}
-
-/// A message without the words in which ranks differ over one fault: numbers, ids and paths.
-fn without_particulars(message: &str) -> String {
-    message.split(' ').filter(|word| !word.contains(|c: char| c.is_ascii_digit() || c == '/')).collect()
 }
 
 /// Other errors, and those from inside a library, can as well be about the data, the machine or a peer.
@@ -250,19 +246,16 @@ fn is_programming_error(link: &Link) -> bool {
 }
 
 fn unknown_abort<'a>(trouble: &Trouble<'a>, link: &'a Link, variant: String) -> Candidate<'a> {
-    // With its `what():` line lost, the abort only repeats the error that was logged before it.
+    // Without its `what():` line, `terminate called after throwing an instance of 'c10::DistBackendError'` only
+    // repeats the error that was logged before it.
     let is_bare = link.message.is_empty();
     let candidate = Candidate {
-        rule: "cpp.uncaught-exception",
         variant,
         role: if is_bare && link.type_name.starts_with("c10::Dist") { Role::Symptom } else { Role::Cause },
-        category: Category::Crash,
         strength: if is_bare { Strength::Vague } else { Strength::Direct },
         title: format!("{{who}} aborted on {}", headline_of(link)).into(),
-        meaning: "A C++ exception that nothing caught ended the process, often from a background thread.".into(),
-        advice: "The message and the native frames below it name the library that threw it.".into(),
         evidence: vec![Citation::Line(trouble.file, &link.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::CPP_UNCAUGHT_EXCEPTION)
     };
     if candidate.role == Role::Symptom { candidate.tagged(Tag::Wrapper) } else { candidate.tagged(Tag::Unclassified) }
 }
@@ -275,7 +268,7 @@ fn headline_of(link: &Link) -> String {
         .next()
         .filter(|name| name.starts_with(char::is_uppercase))
         .unwrap_or(&link.type_name);
-    // Native libraries start with the path of their source file, which can fill the title.
+    // In `[/src/gloo/transport/tcp/pair.cc:534] Connection closed by peer`, the path could fill the title.
     let located = link.message.strip_prefix("[/").and_then(|rest| rest.split_once("] "));
     let message = located.map_or(&*link.message, |(_, message)| message);
     if message.is_empty() { name.to_owned() } else { format!("{name}: {}", shortened(message)) }

@@ -7,11 +7,19 @@ use super::candidate::{Candidate, Citation, FirstLines, well_before};
 use super::claim::{Claim, Proposal, causes};
 use super::faults::node_records::is_record;
 use crate::job::{Attempt, Exit, ExitStatus, FileId, ProcessId, Signal};
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Strength, Tag};
 use crate::{Category, Role};
 
+const SIGHUP: ExitStatus = ExitStatus::Signal(1);
+const SIGINT: ExitStatus = ExitStatus::Signal(2);
+const SIGILL: ExitStatus = ExitStatus::Signal(4);
+const SIGTRAP: ExitStatus = ExitStatus::Signal(5);
 const SIGABRT: ExitStatus = ExitStatus::Signal(6);
+const SIGBUS: ExitStatus = ExitStatus::Signal(7);
+const SIGFPE: ExitStatus = ExitStatus::Signal(8);
 const SIGKILL: ExitStatus = ExitStatus::Signal(9);
+const SIGSEGV: ExitStatus = ExitStatus::Signal(11);
 const SIGTERM: ExitStatus = ExitStatus::Signal(15);
 
 /// The fatal errors that could account for an exit.
@@ -34,10 +42,7 @@ impl Errors {
             fatal().flat_map(|candidate| candidate.ranks.iter().filter_map(|&rank| attempt.process_of_rank(rank)));
         Self {
             in_process: fatal().filter_map(|candidate| candidate.process).chain(of_ranks).collect(),
-            first_victim: fatal()
-                .filter(|error| error.has_tag(Tag::Timeout) || error.has_tag(Tag::PeerClosed))
-                .filter_map(|victim| victim.position)
-                .min(),
+            first_victim: fatal().filter(|error| error.is_of_victim()).filter_map(|victim| victim.position).min(),
             has_unattributed: fatal().any(|candidate| {
                 candidate.ranks.is_empty() && candidate.process.is_none_or(|id| attempt.process(id).rank.is_none())
             }),
@@ -60,23 +65,27 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
     let mut proposal = Proposal::default();
     let errors = Errors::among(attempt, candidates);
     let has_ranked_exit = attempt.exits.iter().any(|exit| attempt.process(exit.process).rank.is_some());
-    let is_announced = |tag| candidates.iter().any(|own| own.role != Role::Warning && own.has_tag(tag));
+    let is_announced =
+        |tag| candidates.iter().any(|candidate| candidate.role != Role::Warning && candidate.has_tag(tag));
     let (kills_itself, is_cleaned_up) = (is_announced(Tag::KillsItself), is_announced(Tag::CleanUp));
-    // The signal to dump comes from a watchdog that is about to abort its own process.
+    // `Observed flight recorder dump signal from another rank` means that some watchdog is about to abort its process.
     let has_watchdog_fired = attempt.tagged(Tag::DumpSignal).next().is_some();
-    let first_timeout = candidates.iter().find(|own| own.is_failure() && own.has_tag(Tag::Timeout));
-    let first_death = causes(candidates)
-        .find(|(_, own)| own.strength > Strength::Vague && own.exception_kind.is_some_and(|kind| kind.ends_process()));
+    let first_timeout = candidates.iter().find(|candidate| candidate.is_failure() && candidate.has_tag(Tag::Timeout));
+    let first_death = causes(candidates).find(|(_, candidate)| {
+        candidate.strength > Strength::Vague && candidate.exception_kind.is_some_and(|kind| kind.ends_process())
+    });
     for (index, exit) in attempt.exits.iter().enumerate() {
         let mut candidate = describe(exit).in_process(attempt, exit.process).tagged(Tag::Exit);
         let process = attempt.process(exit.process);
         let is_first = exit.named_first || attempt.exits[0].cited.line == exit.cited.line;
-        let is_stop = matches!(exit.status, SIGTERM | SIGKILL | ExitStatus::Signal(1 | 2));
+        let is_stop = matches!(exit.status, SIGTERM | SIGKILL | SIGHUP | SIGINT);
         let is_unseen = process.rank.is_none_or(|rank| !attempt.coverage.covers(rank));
         let has_own_error = process.is_single && errors.in_process.contains(&exit.process);
         let is_accounted_for = match exit.status {
             _ if is_stop && process.stopped_by_launcher => true,
+            // SGLang kills its own processes after `SIGQUIT received. … It usually means one child failed.`
             SIGKILL => has_own_error || kills_itself,
+            // `srun: Terminating StepId=7001.0`
             SIGTERM if is_cleaned_up => true,
             SIGABRT
                 if (is_unseen && has_watchdog_fired)
@@ -117,28 +126,34 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
         proposal.candidates.push(candidate);
     }
     // A kernel's event counts only against a job that failed, which Slurm's status may be alone in showing.
-    if attempt.exits.is_empty() && candidates.iter().all(|own| !own.is_failure() || is_record(attempt, own)) {
+    if attempt.exits.is_empty()
+        && candidates.iter().all(|candidate| !candidate.is_failure() || is_record(attempt, candidate))
+    {
         proposal.candidates.extend(attempt.outcome.deciding_records().find_map(accounting::bare_status));
     }
     for exit in &attempt.outcome.helper_exits {
         let mut helper = Candidate { hosts: Vec::new(), ..describe(exit) };
-        helper.discount("It was an earlier command of the script; the job's work began after it, and was finished.");
+        helper
+            .mark_survived("It was an earlier command of the script; the job's work began after it, and was finished.");
         proposal.candidates.push(helper);
     }
-    mark_sequels(candidates, &mut proposal);
+    mark_errors_of_next_commands(candidates, &mut proposal);
     proposal
 }
 
 /// A job script goes on after its launcher has reported a death, and its next command misses that run's results.
-fn mark_sequels(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
-    let is_death = |own: &&Candidate<'_>| {
-        own.is_cause()
-            && own.strength > Strength::Vague
-            && [Tag::Sigkill, Tag::Sigsegv, Tag::Sigbus, Tag::Sigill].into_iter().any(|tag| own.has_tag(tag))
+fn mark_errors_of_next_commands(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
+    let is_death = |candidate: &&Candidate<'_>| {
+        candidate.is_cause()
+            && candidate.strength > Strength::Vague
+            && [Tag::Sigkill, Tag::Sigsegv, Tag::Sigbus, Tag::Sigill].into_iter().any(|tag| candidate.has_tag(tag))
     };
-    let deaths =
-        FirstLines::of(candidates.iter().chain(&proposal.candidates).filter(is_death).filter_map(|own| own.position));
-    for (id, error) in causes(candidates).filter(|(_, own)| own.ranks.is_empty() && own.exception_kind.is_some()) {
+    let deaths = FirstLines::of(
+        candidates.iter().chain(&proposal.candidates).filter(is_death).filter_map(|candidate| candidate.position),
+    );
+    for (id, error) in
+        causes(candidates).filter(|(_, candidate)| candidate.ranks.is_empty() && candidate.exception_kind.is_some())
+    {
         if deaths.precede(error.position)
             && matches!(error.category, Category::Exception | Category::Storage | Category::Data)
         {
@@ -148,12 +163,7 @@ fn mark_sequels(candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
 }
 
 fn describe<'a>(exit: &Exit<'a>) -> Candidate<'a> {
-    let words = match exit.status {
-        ExitStatus::Code(_) => &EXIT_CODE,
-        ExitStatus::Signal(number) => {
-            SIGNALS.iter().find(|(numbers, _)| numbers.contains(&number)).map_or(&OTHER_SIGNAL, |(_, words)| words)
-        }
-    };
+    let (wording, tag, strength, setting) = kind_of(exit.status);
     let title = match exit.status {
         ExitStatus::Code(code) => format!("{{who}} exited with code {code}"),
         ExitStatus::Signal(number) => match Signal::numbered(number) {
@@ -162,104 +172,30 @@ fn describe<'a>(exit: &Exit<'a>) -> Candidate<'a> {
         },
     };
     let candidate = Candidate {
-        rule: words.rule,
         variant: title.clone(),
         role: Role::Cause,
-        category: words.category,
-        strength: words.strength,
+        strength,
         time: exit.cited.time,
         position: Some((exit.cited.file, exit.cited.line.number)),
         title: title.into(),
-        meaning: words.meaning.into(),
-        advice: words.advice.into(),
         evidence: vec![Citation::Line(exit.cited.file, exit.cited.line)],
-        settings: words.setting.iter().map(|&setting| setting.to_owned()).collect(),
-        ..Candidate::default()
+        settings: Vec::from_iter(setting.map(str::to_owned)),
+        ..Candidate::worded(wording)
     };
-    candidate.tagged(words.tag)
+    candidate.tagged(tag)
 }
 
-struct Words {
-    rule: &'static str,
-    tag: Tag,
-    category: Category,
-    strength: Strength,
-    meaning: &'static str,
-    advice: &'static str,
-    setting: Option<&'static str>,
+/// Its wording, its tag, how much it says of the fault, and the setting that would show more next time.
+fn kind_of(status: ExitStatus) -> (&'static Wording, Tag, Strength, Option<&'static str>) {
+    use Strength::{Direct, Indirect, Vague};
+    const SHOW_STACK: Option<&str> = Some("PYTHONFAULTHANDLER=1");
+    match status {
+        ExitStatus::Code(_) => (&wordings::EXIT_CODE, Tag::ExitCode, Vague, Some("PYTHONUNBUFFERED=1")),
+        SIGSEGV => (&wordings::EXIT_SEGMENTATION_FAULT, Tag::Sigsegv, Direct, SHOW_STACK),
+        SIGILL | SIGTRAP | SIGFPE => (&wordings::EXIT_BAD_INSTRUCTION, Tag::Sigill, Direct, SHOW_STACK),
+        SIGBUS => (&wordings::EXIT_BUS_ERROR, Tag::Sigbus, Direct, SHOW_STACK),
+        SIGABRT => (&wordings::EXIT_ABORT, Tag::Sigabrt, Indirect, SHOW_STACK),
+        SIGKILL => (&wordings::EXIT_KILLED, Tag::Sigkill, Indirect, None),
+        ExitStatus::Signal(_) => (&wordings::EXIT_SIGNAL, Tag::Sigterm, Indirect, None),
+    }
 }
-
-const EXIT_CODE: Words = Words {
-    rule: "exit.code",
-    tag: Tag::ExitCode,
-    category: Category::Exception,
-    strength: Strength::Vague,
-    meaning: "The program chose to exit with an error, and no message from it was found.",
-    advice: "Read the last lines that it printed, and look for sys.exit or os._exit with this code.",
-    setting: Some("PYTHONUNBUFFERED=1"),
-};
-
-const CRASH: Words = Words {
-    rule: "exit.segmentation-fault",
-    tag: Tag::Sigsegv,
-    category: Category::Crash,
-    strength: Strength::Direct,
-    meaning: "Native code touched memory that it does not own: a bug in an extension or library, or two libraries built for different versions.",
-    advice: "Get a stack of the crash, then check that compiled packages match the installed PyTorch and CUDA.",
-    setting: Some("PYTHONFAULTHANDLER=1"),
-};
-
-const OTHER_SIGNAL: Words = Words {
-    rule: "exit.signal",
-    tag: Tag::Sigterm,
-    category: Category::Killed,
-    strength: Strength::Indirect,
-    meaning: "A signal ended it, and the files do not show who sent that.",
-    advice: "Look in the scheduler's or pod's events for the sender, then rerun.",
-    setting: None,
-};
-
-const SIGNALS: [(&[i32], Words); 5] = [
-    (&[11], CRASH),
-    (
-        &[4, 5, 8],
-        Words {
-            rule: "exit.bad-instruction",
-            tag: Tag::Sigill,
-            meaning: "Native code ran an instruction that the CPU refused: it was built for a newer CPU, or divided an integer by zero.",
-            advice: "Get a stack of the crash, and compare this host's CPU with the one that the packages were built on.",
-            ..CRASH
-        },
-    ),
-    (
-        &[7],
-        Words {
-            rule: "exit.bus-error",
-            tag: Tag::Sigbus,
-            meaning: "A memory-mapped page could not be had. Most often /dev/shm is full; otherwise a mapped file was cut short or replaced.",
-            advice: "Enlarge /dev/shm (--shm-size for Docker), and do not rewrite data sets or libraries that a running job has mapped.",
-            ..CRASH
-        },
-    ),
-    (
-        &[6],
-        Words {
-            rule: "exit.abort",
-            tag: Tag::Sigabrt,
-            strength: Strength::Indirect,
-            meaning: "Native code aborted, as on a failed assertion, a corrupt heap or NCCL's watchdog. It prints its reason first, and that was not found.",
-            advice: "Read the last lines of that rank's standard error.",
-            ..CRASH
-        },
-    ),
-    (
-        &[9],
-        Words {
-            rule: "exit.killed",
-            tag: Tag::Sigkill,
-            meaning: "SIGKILL cannot be caught, so the process left no message. The usual sender is the kernel when host memory runs out, but these files do not show it.",
-            advice: "Look for \"Killed process\" in that host's dmesg and for OUT_OF_MEMORY in sacct; give firstfault both to be sure.",
-            ..OTHER_SIGNAL
-        },
-    ),
-];

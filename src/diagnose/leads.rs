@@ -1,17 +1,16 @@
 //! What there is to go by where nothing names a fault: a wait that never ends, and what only one rank or host printed.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::hash::Hasher;
 
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 
 use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
+use super::masks::hash_without_numbers;
 use crate::job::{Attempt, FileId};
 use crate::read::Line;
-use crate::rules::{Strength, Tag};
+use crate::rules::{Strength, Tag, wordings};
 use crate::{LookAt, Role};
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
@@ -32,15 +31,10 @@ fn endless_wait<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
         .map(|micros| format!(" over {}", crate::units::duration(micros as f64 / 1e6)))
         .unwrap_or_default();
     let candidate = Candidate {
-        rule: "lead.endless-wait",
         role: Role::Symptom,
-        title: Cow::Borrowed("The log ends in the same wait, over and over"),
         meaning: format!("The line came {} times{over}, and no work follows it.", wait.count).into(),
-        advice: Cow::Borrowed(
-            "Find out what it waits for. If the job still runs, dump the stacks of its other processes.",
-        ),
         evidence: vec![Citation::Line(file, &wait.line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LEAD_ENDLESS_WAIT)
     };
     Some(candidate.tagged(Tag::Summary))
 }
@@ -59,7 +53,7 @@ fn odd_one_out<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
             .flat_map(|&(file, own)| own.closing.iter().rev().take(LAST_LINES).map(move |own| (file, &own.line)));
         let observations = process.observations.iter().map(|&index| &attempt.observations[index]);
         let severe = observations.filter(|own| own.fact.severe().is_some()).map(|own| (own.file, own.fact.last_line()));
-        ordinary.chain(severe.rev().take(1)).map(move |cited| (masked(&cited.1.text), rank, cited))
+        ordinary.chain(severe.rev().take(1)).map(move |cited| (hash_without_numbers(&cited.1.text), rank, cited))
     });
     for (shape, rank, cited) in last_lines.collect::<Vec<_>>() {
         printed.entry(shape).or_default().push((rank, cited));
@@ -79,23 +73,12 @@ fn odd_one_out<'a>(attempt: &'a Attempt<'a>) -> Option<Candidate<'a>> {
     let (ranks, (file, line)) = odd.pop_first().filter(|_| odd.is_empty() && all >= ENOUGH_RANKS)?;
     let hosts = attempt.hosts_of_ranks(&ranks);
     let lead = Candidate {
-        rule: "lead.unusual-line",
         strength: Strength::Vague,
-        title: Cow::Borrowed("{who} printed something last that the others did not"),
-        meaning: Cow::Borrowed("No rule knows the line, and it may be harmless."),
         look_at: LookAt { ranks: ranks.clone(), hosts: hosts.clone() },
         ranks,
         hosts,
         evidence: vec![Citation::Line(file, line)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LEAD_UNUSUAL_LINE)
     };
     Some(lead.tagged(Tag::Lead))
-}
-
-/// The hash of a line without the words that hold a digit: times, ranks, hosts, addresses and ids.
-fn masked(text: &str) -> u64 {
-    let words = text.as_bytes().split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
-    let mut hasher = FxHasher::default();
-    words.filter(|word| !word.is_empty() && !word.iter().any(u8::is_ascii_digit)).for_each(|word| hasher.write(word));
-    hasher.finish()
 }

@@ -4,10 +4,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::candidate::{Candidate, Citation};
 use super::claim::Proposal;
+use super::rule_ids;
 use crate::job::{Attempt, Matched};
 use crate::read::Content;
 use crate::read::ras::{Communicator, RasReport};
-use crate::rules::{Scope, Strength, Tag};
+use crate::rules::{Scope, Strength, Tag, wordings};
 use crate::{Category, Role};
 
 /// In the order of NCCL's result codes, from 1, as RAS words them.
@@ -23,7 +24,7 @@ const ERRORS: [&str; 8] = [
 ];
 
 pub struct Flagged<'a> {
-    pub trouble: Trouble<'a>,
+    pub problem: Problem<'a>,
     /// Global.
     pub rank: Option<u32>,
     pub host: &'a str,
@@ -32,7 +33,7 @@ pub struct Flagged<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trouble<'a> {
+pub enum Problem<'a> {
     Missing,
     Error(&'a str),
     /// With whether an earlier report had the same counts, if there is one.
@@ -41,56 +42,45 @@ pub enum Trouble<'a> {
 
 /// An error that a communicator holds is a cause, unless it only tells of another process.
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, _: &[Candidate<'a>]) -> Proposal<'a> {
-    let candidate = |own: Flagged<'a>| {
-        let error = match own.trouble {
-            Trouble::Error(error) => error,
+    let candidate = |flagged: Flagged<'a>| {
+        let error = match flagged.problem {
+            Problem::Error(error) => error,
             // In the text form a rule says this, and a rank that is known is named as absent.
-            Trouble::Missing if own.rank.is_none() && matches!(own.citation, Citation::Made(_)) => {
-                let rule = &attempt.rules[attempt.rules.find("ras.unreachable")?];
+            Problem::Missing if flagged.rank.is_none() && matches!(flagged.citation, Citation::Made(_)) => {
+                let rule = &attempt.rules[attempt.rules.find(rule_ids::RAS_UNREACHABLE)?];
                 return Some(Candidate {
-                    evidence: vec![own.citation],
-                    hosts: vec![own.host.to_owned()],
+                    evidence: vec![flagged.citation],
+                    hosts: vec![flagged.host.to_owned()],
                     ..Candidate::of_rule(rule)
                 });
             }
             _ => return None,
         };
-        let (role, category, advice) = match error {
-            _ if error.contains("Remote") || error.contains("Timeout") => (Role::Symptom, Category::Unknown, ""),
-            _ if error.contains("CUDA") => (
-                Role::Cause,
-                Category::CudaError,
-                "Look for a CUDA error in that rank's output, and for an Xid in its node's kernel log.",
-            ),
-            _ if error.contains("System") => (
-                Role::Cause,
-                Category::Network,
-                "Read that rank's NCCL WARN lines, and have its node's adapters and links checked.",
-            ),
-            _ => (Role::Cause, Category::Exception, "Read that rank's NCCL WARN lines."),
+        let (role, category, wording) = match error {
+            _ if error.contains("Remote") || error.contains("Timeout") => {
+                (Role::Symptom, Category::Unknown, &wordings::RAS_COMMUNICATOR_ERROR_OF_PEER)
+            }
+            _ if error.contains("CUDA") => (Role::Cause, Category::CudaError, &wordings::RAS_COMMUNICATOR_ERROR_CUDA),
+            _ if error.contains("System") => (Role::Cause, Category::Network, &wordings::RAS_COMMUNICATOR_ERROR_SYSTEM),
+            _ => (Role::Cause, Category::Exception, &wordings::RAS_COMMUNICATOR_ERROR),
         };
         let candidate = Candidate {
-            rule: "ras.communicator-error",
             variant: error.to_owned(),
             role,
             category,
             strength: Strength::Indirect,
-            ranks: own.rank.into_iter().collect(),
-            hosts: vec![own.host.to_owned()],
+            ranks: flagged.rank.into_iter().collect(),
+            hosts: vec![flagged.host.to_owned()],
             title: format!("{{who}} had an error in an NCCL communicator: {error}").into(),
-            meaning:
-                "NCCL's RAS service found it there. The communicator is of no more use, and its other members wait."
-                    .into(),
-            advice: advice.into(),
-            evidence: vec![own.citation],
-            ..Candidate::default()
+            evidence: vec![flagged.citation],
+            ..Candidate::worded(wording)
         };
         Some(candidate.explaining(Tag::Absence, Scope::Job))
     };
     Proposal::of(flagged(attempt).into_iter().filter_map(candidate))
 }
 
-/// Each process once for each kind of trouble.
+/// Each process once for each kind of problem.
 pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
     let reports = attempt.artifacts().filter_map(|(id, file, _)| match &file.content {
         Content::Ras(report) => Some(in_json(attempt, id, report)),
@@ -101,14 +91,14 @@ pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
         return all;
     }
     // A process that one communicator numbers globally is that rank in the others too, and so is one that a log names.
-    let logged = attempt.ranks().filter_map(|(rank, own)| Some(((own.host.as_deref(), own.pid?), rank)));
+    let logged = attempt.ranks().filter_map(|(rank, process)| Some(((process.host.as_deref(), process.pid?), rank)));
     let mut known: FxHashMap<(Option<&str>, u32), u32> =
         all.iter().filter_map(|own| Some(((Some(own.host), own.pid?), own.rank?))).collect();
     known.extend(logged);
     let mut seen = FxHashSet::default();
     all.retain_mut(|own| {
         own.rank = own.pid.and_then(|pid| known.get(&(Some(own.host), pid))).copied().or(own.rank);
-        seen.insert((own.host, own.pid, own.rank, std::mem::discriminant(&own.trouble)))
+        seen.insert((own.host, own.pid, own.rank, std::mem::discriminant(&own.problem)))
     });
     all
 }
@@ -116,26 +106,30 @@ pub fn flagged<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
 fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a RasReport) -> Vec<Flagged<'a>> {
     let members = || report.communicators.iter().flat_map(|own| &own.members);
     let processes = members()
-        .map(|own| (&own.host, own.pid, own.pid.is_none().then_some(own.position)))
+        .map(|member| (&member.host, member.pid, member.pid.is_none().then_some(member.position)))
         .collect::<FxHashSet<_>>()
         .len();
-    let is_world = |own: &&Communicator| own.size as usize >= processes && own.size >= attempt.coverage.rank_count;
+    let is_world = |communicator: &&Communicator| {
+        communicator.size as usize >= processes && communicator.size >= attempt.coverage.rank_count
+    };
     let world = report.communicators.iter().find(is_world).into_iter().flat_map(|own| &own.members);
-    let ranks: FxHashMap<_, u32> =
-        world.filter(|own| own.pid.is_some()).map(|own| ((&own.host, own.pid), own.position)).collect();
+    let ranks: FxHashMap<_, u32> = world
+        .filter(|member| member.pid.is_some())
+        .map(|member| ((&member.host, member.pid), member.position))
+        .collect();
     let mut flagged = Vec::new();
     for communicator in &report.communicators {
         let most = communicator.members.iter().filter_map(|own| own.launched).max();
         let behind = communicator.members.iter().filter(|own| own.launched.is_some() && own.launched < most).count();
         for member in &communicator.members {
-            let (trouble, words) = match (member.launched, member.error) {
-                (None, _) => (Trouble::Missing, "did not answer".to_owned()),
+            let (problem, words) = match (member.launched, member.error) {
+                (None, _) => (Problem::Missing, "did not answer".to_owned()),
                 (_, Some(code)) => {
                     let error = ERRORS.get((code as usize).wrapping_sub(1)).copied().unwrap_or("Unknown error");
-                    (Trouble::Error(error), format!("reports: {error}"))
+                    (Problem::Error(error), format!("reports: {error}"))
                 }
                 (Some(own), _) if Some(own) < most && 2 * behind <= communicator.members.len() => (
-                    Trouble::Behind(report.is_still),
+                    Problem::Behind(report.is_still),
                     format!("has launched {own} collectives, and others {}", most.unwrap_or(0)),
                 ),
                 _ => continue,
@@ -144,7 +138,7 @@ fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a R
             let text =
                 format!("member {} of a communicator of {}{process} {words}", member.position, communicator.size);
             flagged.push(Flagged {
-                trouble,
+                problem,
                 rank: ranks
                     .get(&(&member.host, member.pid))
                     .copied()
@@ -162,7 +156,7 @@ fn in_json<'a>(attempt: &'a Attempt<'a>, file: crate::job::FileId, report: &'a R
 fn in_text<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
     let tags = [Tag::RasGroup, Tag::RasHeading, Tag::RasRank, Tag::RasError];
     let mut lines: Vec<Matched<'a>> = tags.into_iter().flat_map(|tag| attempt.tagged(tag)).collect();
-    lines.sort_by_key(|own| (own.observation.file, own.line.number));
+    lines.sort_by_key(|matched| (matched.observation.file, matched.line.number));
     let (mut flagged, mut has_world, mut is_world, mut is_incomplete) = (Vec::new(), false, false, false);
     for line in lines {
         let found = line.found;
@@ -173,11 +167,11 @@ fn in_text<'a>(attempt: &'a Attempt<'a>) -> Vec<Flagged<'a>> {
         } else if line.rule.has_tag(Tag::RasHeading) {
             (is_world, is_incomplete) =
                 (has_world && found.get("group") == Some("0"), found.get("code") == Some("INCOMPLETE"));
-        } else if let Some(trouble) =
-            found.get("error").map(Trouble::Error).or(is_incomplete.then_some(Trouble::Missing))
+        } else if let Some(problem) =
+            found.get("error").map(Problem::Error).or(is_incomplete.then_some(Problem::Missing))
         {
             flagged.push(Flagged {
-                trouble,
+                problem,
                 rank: found.rank("ranks").filter(|_| is_world),
                 host: attempt.host_of_address(found.get("peer").unwrap_or_default()),
                 pid: found.number("process"),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::calendar::Calendar;
 use super::matches::Filed;
 use super::writers::{Writer, Writers};
-use super::{Attempt, ProcessId, TimeInterval};
+use super::{Attempt, ProcessId, TimeInterval, zones};
 use crate::ClockCorrection;
 use crate::read::Stamp;
 use crate::rules::{RuleId, Tag};
@@ -18,7 +18,7 @@ const QUARTER_HOUR: i64 = 900 * SECOND;
 
 pub struct Clocks {
     /// Per writer.
-    readings: Vec<Reading>,
+    of_writers: Vec<WriterClock>,
     /// Per clock: how far ahead it runs, for stamps without and with a zone.
     ahead: Vec<[i64; 2]>,
     /// Whether zones are applied. Beside stamps that have none, the local reading compares better.
@@ -28,7 +28,7 @@ pub struct Clocks {
 }
 
 #[derive(Clone, Copy)]
-struct Reading {
+struct WriterClock {
     clock: usize,
     calendar: Calendar,
 }
@@ -61,17 +61,17 @@ impl Clocks {
                 .chain(*last)
                 .max_by_key(|stamp| (!stamp.has_date(), stamp.micros));
         }
-        let readings = writers.all.iter().zip(owners).map(|(writer, &owner)| {
+        let of_writers = writers.all.iter().zip(owners).map(|(writer, &owner)| {
             let file = &attempt.files[writer.file.0];
             let next = names.len();
             let clock = *names.entry(attempt.process(owner).host.as_deref().unwrap_or(&file.name)).or_insert(next);
-            Reading { clock, calendar: Calendar::new(dated, file.modified, last_stamps[writer.file.0]) }
+            WriterClock { clock, calendar: Calendar::new(dated, file.modified, last_stamps[writer.file.0]) }
         });
-        let readings = readings.collect();
+        let of_writers = of_writers.collect();
         let names: BTreeMap<&str, usize> = names.into_iter().collect();
         let uses_zones = stamps.iter().all(|(_, stamp)| stamp.zone.is_some());
         let mut clocks =
-            Self { readings, ahead: vec![[0; 2]; names.len()], uses_zones, corrections: Vec::new(), span: None };
+            Self { of_writers, ahead: vec![[0; 2]; names.len()], uses_zones, corrections: Vec::new(), span: None };
         if names.len() > 1 {
             let moments = clocks.moments(writers);
             clocks.estimate(&moments, &names);
@@ -87,7 +87,7 @@ impl Clocks {
     }
 
     pub fn interval(&self, writer: usize, stamp: Stamp) -> TimeInterval {
-        let Reading { clock, calendar } = self.readings[writer];
+        let WriterClock { clock, calendar } = self.of_writers[writer];
         let zone = stamp.zone.filter(|_| self.uses_zones).map_or(0, |minutes| i64::from(minutes) * 60 * SECOND);
         let earliest =
             calendar.micros(stamp).saturating_sub(zone + self.ahead[clock][usize::from(stamp.zone.is_some())]);
@@ -118,13 +118,11 @@ impl Clocks {
             let Some((ahead, shared)) = offsets[clock].map(|(ahead, shared)| (ahead - usual, shared)) else { continue };
             if ahead.abs() > SECOND {
                 self.ahead[clock] = [ahead; 2];
-                let time_zone =
-                    ahead.abs() > QUARTER_HOUR && (ahead + 60 * SECOND).rem_euclid(QUARTER_HOUR) < 120 * SECOND;
                 let ahead_seconds = (ahead / 1000) as f64 / 1000.0;
                 self.corrections.push(ClockCorrection {
                     clock: name.to_owned(),
                     ahead_seconds,
-                    time_zone,
+                    time_zone: zones::explains_clock_offset(ahead),
                     shared_moments: shared as u32,
                 });
             }
@@ -169,7 +167,7 @@ impl Clocks {
             *first = time.min(*first);
         };
         let mut by_clock = vec![Vec::new(); self.ahead.len()];
-        self.readings.iter().enumerate().for_each(|(index, reading)| by_clock[reading.clock].push(index));
+        self.of_writers.iter().enumerate().for_each(|(index, writer)| by_clock[writer.clock].push(index));
         let of_steps = by_clock.into_par_iter().map(|indices| {
             let mut moments = Moments::default();
             for index in indices {
@@ -186,23 +184,20 @@ impl Clocks {
         for Filed { holder, found, fact, .. } in shared.iter() {
             let Some(stamp) = fact.line.stamp else { continue };
             let moment = Moment::Event(found.rule, found.number("sequence"));
-            note(&mut moments[self.readings[*holder].clock], *holder, moment, stamp);
+            note(&mut moments[self.of_writers[*holder].clock], *holder, moment, stamp);
         }
         moments
     }
 
     /// error.json and container runtimes write UTC where the job's own lines are local. Both end at about the same time.
     fn align_utc_with_local(&mut self, stamps: &[(usize, Stamp)]) {
-        const WIDEST_ZONE: i64 = 14 * 4 * QUARTER_HOUR;
         let mut ends = [None; 2];
         for &(index, stamp) in stamps {
             let end = &mut ends[usize::from(stamp.zone.is_some())];
             *end = (*end).max(Some(self.interval(index, stamp).latest));
         }
         let [Some(local), Some(zoned)] = ends else { return };
-        const HALF_HOUR: i64 = 2 * QUARTER_HOUR;
-        let shift = zoned.saturating_sub(local).saturating_add(QUARTER_HOUR).div_euclid(HALF_HOUR) * HALF_HOUR;
-        if shift.abs() <= WIDEST_ZONE && (zoned - local - shift).abs() < 300 * SECOND {
+        if let Some(shift) = zones::shift_between_ends(local, zoned) {
             self.ahead.iter_mut().for_each(|ahead| ahead[1] += shift);
         }
     }

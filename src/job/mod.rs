@@ -17,12 +17,12 @@ mod split;
 mod time;
 mod world;
 mod writers;
+pub mod zones;
 
 pub use attempt::{
     Attempt, Cited, Coverage, Exit, ExitStatus, FileId, Matched, Observation, Process, ProcessId, TimedStep,
 };
 pub use outcome::{Outcome, Survival, Trouble};
-pub use paths::last_number;
 pub use signals::Signal;
 pub use time::TimeInterval;
 

@@ -2,6 +2,7 @@
 
 use super::words::sentence;
 use crate::ranges::fold_ranks;
+use crate::rules::wordings;
 use crate::{Category, Finding, Role};
 
 /// The titles of the findings in this role that add something to the lead and to each other.
@@ -25,20 +26,12 @@ fn echoes(earlier: &Finding, later: &Finding) -> bool {
     let is_same_shortage = matches!(later.category, Category::GpuOom | Category::HostOom)
         && (earlier.category, &earlier.ranks) == (later.category, &later.ranks);
     let is_of_others = later.ranks.iter().any(|rank| earlier.ranks.binary_search(rank).is_err());
-    let is_unknown_line = later.rule == "lead.last-error" && earlier.rule != later.rule && !is_of_others;
+    let is_unknown_line = later.rule == wordings::LEAD_LAST_ERROR.id && earlier.rule != later.rule && !is_of_others;
     (is_unknown_line && is_beside)
         || is_same_shortage
         || later.title.starts_with(earlier.title.trim_end_matches('.'))
-        || (predicate(earlier).eq(predicate(later)) && (!is_of_others || earlier.role == later.role))
-}
-
-/// The words of a title without its subject's.
-fn predicate(finding: &Finding) -> impl Iterator<Item = &str> {
-    let is_subject = |word: &&str| {
-        word.contains(|c: char| c.is_ascii_digit())
-            || ["Rank", "Ranks", "ranks", "All", "A", "process", "The", "job", "step"].contains(word)
-    };
-    finding.title.split(' ').skip_while(is_subject)
+        || (earlier.title_without_subject() == later.title_without_subject()
+            && (!is_of_others || earlier.role == later.role))
 }
 
 /// What ended the earlier attempts, the latest first, with equal ends together.

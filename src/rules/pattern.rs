@@ -81,6 +81,11 @@ mod tests {
     use crate::rules::RuleSet;
 
     #[test]
+    fn a_pattern_may_ask_for_unicode_classes() {
+        assert_eq!(Pattern::new(r"(?u:\p{Han}+)").unwrap().find("a 错误".as_bytes()), Some(2..8));
+    }
+
+    #[test]
     fn groups_are_those_of_a_plain_search() {
         for (_, rule) in RuleSet::load(&[]).unwrap().iter() {
             let Some(source) = &rule.regex else { continue };

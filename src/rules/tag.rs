@@ -251,8 +251,6 @@ tags! {
     Aftermath = "aftermath",
     /// A node's own record.
     NodeState = "node-state",
-    /// The job got past it.
-    Survived = "survived",
     /// Follows from another finding.
     Explained = "explained",
     /// Whom the launcher blames.

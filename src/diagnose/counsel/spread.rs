@@ -2,7 +2,7 @@
 
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
-use crate::rules::Tag;
+use crate::rules::{Tag, wordings};
 use crate::{ActionKind, Category, Finding, Role};
 
 pub fn advise(cause: &mut Finding, others: &[Finding], attempt: &Attempt<'_>) {
@@ -23,9 +23,10 @@ pub fn advise(cause: &mut Finding, others: &[Finding], attempt: &Attempt<'_>) {
     let spared: Vec<u32> = attempt.ranks().map(|(rank, _)| rank).filter(was_spared).collect();
     if let Some(sentence) = of_one_host(cause, &spared, attempt).filter(|_| !has_rival) {
         cause.advice = format!("{sentence} {}", cause.advice);
-    } else if cause.rule == "python.exception" && all > 1 && cause.ranks.len() == all {
+    } else if cause.rule == wordings::PYTHON_EXCEPTION.id && all > 1 && cause.ranks.len() == all {
         cause.advice += " Every rank raised it, so it lies in the code, settings or input that they share.";
-    } else if cause.rule == "python.exception" && !cause.ranks.is_empty() && !spared.is_empty() && !has_rival {
+    } else if cause.rule == wordings::PYTHON_EXCEPTION.id && !cause.ranks.is_empty() && !spared.is_empty() && !has_rival
+    {
         let who = name_ranks(&cause.ranks);
         cause.advice +=
             &format!(" Other ranks got past it, so look at what differs for {who}: the data, or a branch on the rank.");
@@ -48,8 +49,9 @@ fn of_one_host(cause: &Finding, spared: &[u32], attempt: &Attempt<'_>) -> Option
 
 /// A job that connected and trained, and then could not connect when it was restarted, has the right settings.
 pub fn after_restart(cause: &mut Finding, attempt: &Attempt<'_>, earlier: &[Attempt<'_>]) -> Option<ActionKind> {
-    let has_trained =
-        |attempt: &Attempt<'_>| attempt.processes.iter().any(|own| own.steps.iter().any(|step| step.is_training()));
+    let has_trained = |attempt: &Attempt<'_>| {
+        attempt.processes.iter().any(|process| process.steps.iter().any(|step| step.is_training()))
+    };
     let before = earlier.last().filter(|before| has_trained(before) && !has_trained(attempt))?;
     let pause = before.span.zip(attempt.span).map(|(before, now)| now.earliest.saturating_sub(before.latest));
     let was_at_once = pause.is_some_and(|pause| pause < 120 * crate::job::TimeInterval::SECOND);

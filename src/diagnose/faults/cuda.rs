@@ -1,14 +1,21 @@
 //! Joins a kernel's failed assertion, which names no rank, to the later error that it surfaces as.
+//!
+//! ```text
+//! Loss.cu:250: nll_loss_forward: block: [0,0,0], thread: [7,0,0] Assertion `t >= 0 && t < n_classes` failed.
+//! [rank2]: RuntimeError: CUDA error: device-side assert triggered
+//! ```
 
 use super::ByHost;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Note, Proposal, causes};
+use crate::diagnose::rule_ids;
 use crate::job::Attempt;
 use crate::rules::Tag;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    let assertions = ByHost::of(candidates, |own| own.is_cause() && own.has_tag(Tag::KernelAssertion));
+    let assertions =
+        ByHost::of(candidates, |candidate| candidate.is_cause() && candidate.has_tag(Tag::KernelAssertion));
     let mut has_joined = false;
     for (id, error) in causes(candidates) {
         if can_be_assertion(error)
@@ -31,7 +38,7 @@ pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Pr
 
 fn can_be_assertion(candidate: &Candidate<'_>) -> bool {
     let surfaces = [Tag::CudaSurface, Tag::CudaMasked].into_iter().any(|tag| candidate.has_tag(tag));
-    surfaces || candidate.rule == "cuda.device-assert"
+    surfaces || candidate.rule == rule_ids::CUDA_DEVICE_ASSERT
 }
 
 fn assertion_behind(

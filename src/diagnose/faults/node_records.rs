@@ -7,7 +7,8 @@ use crate::Category;
 use crate::diagnose::candidate::Candidate;
 use crate::diagnose::claim::{Claim, Id, Note, Proposal, numbered};
 use crate::diagnose::gpus::GpuUsers;
-use crate::job::{Attempt, ProcessId, TimeInterval};
+use crate::diagnose::rule_ids;
+use crate::job::{Attempt, ProcessId, TimeInterval, zones};
 use crate::read::smi::bus_id;
 use crate::rules::{Strength, Tag};
 
@@ -19,11 +20,11 @@ const LONGEST_WAIT: i64 = 65 * MINUTE;
 
 pub fn analyze<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Proposal<'a> {
     let mut proposal = Proposal::default();
-    if !candidates.iter().any(|own| is_record(attempt, own)) {
+    if !candidates.iter().any(|candidate| is_record(attempt, candidate)) {
         return proposal;
     }
     let (job, owners) = (JobFacts::of(attempt, candidates), Owners::of(attempt));
-    for (id, record) in numbered(candidates).filter(|(_, own)| is_record(attempt, own)) {
+    for (id, record) in numbered(candidates).filter(|(_, candidate)| is_record(attempt, candidate)) {
         let is_own = owners.attribute(attempt, (id, record), &mut proposal);
         let Some(job) = job.as_ref().filter(|_| record.is_failure()) else { continue };
         proposal
@@ -36,7 +37,7 @@ pub fn is_record(attempt: &Attempt<'_>, candidate: &Candidate<'_>) -> bool {
     const KERNEL_TAGS: [Tag; 3] = [Tag::NodeState, Tag::Xid, Tag::KernelCrash];
     let writer = candidate.observation.map(|index| attempt.process(attempt.observations[index].process));
     writer.is_some_and(|writer| writer.is_kernel)
-        || candidate.rule == "kernel.oom-kill"
+        || candidate.rule == rule_ids::KERNEL_OOM_KILL
         || KERNEL_TAGS.into_iter().any(|tag| candidate.has_tag(tag))
 }
 
@@ -94,25 +95,27 @@ struct JobFacts {
 
 impl JobFacts {
     fn of(attempt: &Attempt<'_>, candidates: &[Candidate<'_>]) -> Option<Self> {
-        let failures = || candidates.iter().filter(|own| own.is_failure() && !is_record(attempt, own));
+        let failures =
+            || candidates.iter().filter(|candidate| candidate.is_failure() && !is_record(attempt, candidate));
         let steps = || attempt.processes.iter().filter_map(|process| process.steps.last());
         if failures().next().is_none() && steps().next().is_none() && attempt.ranks().next().is_none() {
             return None;
         }
-        let last_progress = steps().filter_map(|step| exact(step.time)).max();
+        let last_progress = steps().filter_map(|step| step.time?.exact()).max();
         let lead_time = if last_progress.is_some() { SLACK } else { LONGEST_WAIT };
-        let is_gpu_error = |own: &&Candidate<'_>| matches!(own.category, Category::CudaError | Category::Hardware);
-        let is_own_cause = |own: &Candidate<'_>| {
+        let is_gpu_error =
+            |candidate: &&Candidate<'_>| matches!(candidate.category, Category::CudaError | Category::Hardware);
+        let is_own_cause = |candidate: &Candidate<'_>| {
             use Category::*;
             let is_unrelated = matches!(
-                own.category,
+                candidate.category,
                 Exception | GpuOom | Data | Numerics | CollectiveMismatch | Environment | Rendezvous
             );
             is_unrelated
-                && own.is_cause()
-                && own.strength != Strength::Vague
-                && !own.has_tag(Tag::Exit)
-                && !own.has_tag(Tag::NoGpu)
+                && candidate.is_cause()
+                && candidate.strength != Strength::Vague
+                && !candidate.has_tag(Tag::Exit)
+                && !candidate.has_tag(Tag::NoGpu)
         };
         Some(Self {
             window: attempt.span.map(|span| (span.earliest.saturating_sub(lead_time), span.latest)),
@@ -134,9 +137,10 @@ impl JobFacts {
         is_own: bool,
         owners: &Owners<'_>,
     ) -> Option<&'static str> {
-        let first = exact(record.time);
-        let last = record.observation.and_then(|index| exact(attempt.observations[index].last_time)).or(first);
-        let in_other_zone = self.gpu_error.flatten().zip(first).is_some_and(|(error, own)| differ_by_zone(error, own));
+        let first = record.time.and_then(TimeInterval::exact);
+        let last = record.observation.and_then(|index| attempt.observations[index].last_time?.exact()).or(first);
+        let in_other_zone =
+            self.gpu_error.flatten().zip(first).is_some_and(|(error, own)| zones::may_part_one_event(error, own));
         let times = first.zip(last).filter(|_| !in_other_zone);
         let host = record.process.and_then(|process| attempt.process(process).host.as_deref());
         let is_foreign = record.capture("pci").and_then(bus_id).is_some_and(|gpu| owners.gpus.is_foreign(host, gpu));
@@ -171,15 +175,4 @@ impl JobFacts {
             None
         }
     }
-}
-
-fn exact(time: Option<TimeInterval>) -> Option<i64> {
-    time.filter(|time| !time.estimated).map(TimeInterval::instant)
-}
-
-/// A kernel log shares no moment with the job, so its time zone cannot be corrected beforehand.
-fn differ_by_zone(a: i64, b: i64) -> bool {
-    const HOUR: u64 = 60 * MINUTE as u64;
-    let (apart, margin) = (a.abs_diff(b), MINUTE as u64);
-    (HOUR / 2..15 * HOUR).contains(&apart) && (apart + margin) % HOUR <= 2 * margin
 }

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::members::{Member, system_call};
-use super::silence::Silence;
 use crate::diagnose::candidate::Candidate;
+use crate::diagnose::silence::Silence;
 use crate::diagnose::waits::{Operation, are_few, commonest, own_frame, place_of, waits_for_device};
 use crate::job::Attempt;
 use crate::ranges::name_ranks;
 use crate::read::live::{AwaitedKind, Probe};
+use crate::rules::wordings::{self, Wording};
 use crate::rules::{Mark, Scope, Strength, Tag};
 use crate::units::duration;
-use crate::{ActionKind, Category, Frame, LookAt, Role};
+use crate::{ActionKind, Frame, LookAt, Role};
 
 const NETWORK_FILE_SYSTEMS: [&str; 9] = ["nfs", "lustre", "gpfs", "beegfs", "ceph", "wekafs", "cifs", "fuse", "panfs"];
 
@@ -24,31 +25,32 @@ pub fn find<'a>(
     silence: Option<Silence<'a>>,
 ) -> Option<Candidate<'a>> {
     let (waiting, elsewhere) = sides(members);
-    let is_dump = members.iter().all(|own| own.probe.is_none());
-    let probes = || waiting.iter().chain(&elsewhere).filter_map(|own| own.probe);
+    let is_dump = members.iter().all(|member| member.probe.is_none());
+    let probes = || waiting.iter().chain(&elsewhere).filter_map(|member| member.probe);
     let waiters_moved =
-        2 * waiting.iter().filter(|own| own.probe.is_some_and(|own| own.has_moved)).count() > waiting.len();
+        2 * waiting.iter().filter(|member| member.probe.is_some_and(|probe| probe.has_moved)).count() > waiting.len();
     let is_announced = silence.as_ref().is_some_and(|own| own.is_announced && !own.is_stall());
     let is_working = !elsewhere.is_empty() && elsewhere.iter().all(|own| is_at_work(attempt, own, is_announced));
     // Ranks that all stand alike may be importing together, or passing through collectives without logging.
-    let is_restless = 2 * probes().filter(|own| own.has_woken).count() > members.len();
-    let may_all_work = elsewhere.is_empty() && (is_restless || !waiting.iter().any(|own| is_in_collective(own)));
+    let most_have_woken = 2 * probes().filter(|probe| probe.has_woken).count() > members.len();
+    let may_all_work = elsewhere.is_empty() && (most_have_woken || !waiting.iter().any(|own| is_in_collective(own)));
     let is_hung = match &silence {
         Some(silence) => {
             !waiters_moved && if is_working || may_all_work { silence.is_stall() } else { silence.is_unusual() }
         }
         // Nobody takes dumps by hand of a job that looks well.
         None if is_dump => members.len() > 1 && !attempt.outcome.is_complete,
-        None => !is_working && !may_all_work && !is_restless && probes().all(|own| !own.has_moved),
+        None => !is_working && !may_all_work && !most_have_woken && probes().all(|probe| !probe.has_moved),
     };
     if !is_hung {
         return None;
     }
     let since = silence.as_ref().map(|own| format!(" for {}", duration(own.seconds))).unwrap_or_default();
-    let is_lopsided = elsewhere.len() <= waiting.len() || elsewhere.iter().all(|own| own.probe.is_some_and(is_frozen));
+    let can_blame_the_rest =
+        elsewhere.len() <= waiting.len() || elsewhere.iter().all(|member| member.probe.is_some_and(is_frozen));
     let mut found = match &elsewhere[..] {
         [] => all_wait(attempt, &waiting, &since)?,
-        _ if is_lopsided && !is_working => awaited(attempt, &elsewhere, &waiting, &since),
+        _ if can_blame_the_rest && !is_working => awaited(attempt, &elsewhere, &waiting, &since),
         _ => unclear(attempt, &elsewhere, &waiting, &since, is_dump)?,
     };
     if let Some(silence) = silence {
@@ -63,7 +65,7 @@ pub fn find<'a>(
 
 /// Those that wait for others, and the rest.
 fn sides<'m, 'a>(members: &'m [Member<'a>]) -> (Side<'m, 'a>, Side<'m, 'a>) {
-    let is_free = |own: &Member<'_>| !own.probe.is_some_and(is_frozen);
+    let is_free = |member: &Member<'_>| !member.probe.is_some_and(is_frozen);
     // NCCL's collectives return at once, and their callers stop at whichever later line needs the result.
     let crowd = commonest(members.iter().filter(|own| is_free(own)).map(place));
     let crowd = crowd
@@ -87,11 +89,11 @@ fn place<'a>(member: &Member<'a>) -> (&'a str, u32) {
 
 /// Stopped, in uninterruptible sleep, or blocked on a file, a lock or a named pipe: no collective does that.
 fn is_frozen(probe: &Probe) -> bool {
-    let is_on_file = probe.awaited.as_ref().is_some_and(|own| {
-        own.kind != AwaitedKind::Socket
-            && !own.name.starts_with("/dev/")
-            && !own.name.starts_with("pipe:")
-            && !own.name.starts_with("anon_inode:")
+    let is_on_file = probe.awaited.as_ref().is_some_and(|awaited| {
+        awaited.kind != AwaitedKind::Socket
+            && !awaited.name.starts_with("/dev/")
+            && !awaited.name.starts_with("pipe:")
+            && !awaited.name.starts_with("anon_inode:")
     });
     matches!(&*probe.state, "T" | "t" | "Z")
         || ((probe.state == "D" || is_on_file) && !probe.has_woken && !probe.has_traffic && !probe.has_moved)
@@ -99,7 +101,7 @@ fn is_frozen(probe: &Probe) -> bool {
 
 /// Moving data, going from function to function, or in a save, an evaluation, a load or an import without being blocked.
 fn is_at_work(attempt: &Attempt<'_>, member: &Member<'_>, is_announced: bool) -> bool {
-    let Some(probe) = member.probe.filter(|own| !is_frozen(own) && !member.workers.iter().any(is_frozen)) else {
+    let Some(probe) = member.probe.filter(|probe| !is_frozen(probe) && !member.workers.iter().any(is_frozen)) else {
         return false;
     };
     let is_long_work = |frame: &Frame| {
@@ -113,22 +115,22 @@ fn is_at_work(attempt: &Attempt<'_>, member: &Member<'_>, is_announced: bool) ->
     is_announced
         || probe.has_traffic
         || probe.has_moved
-        || member.workers.iter().any(|own| own.has_traffic)
+        || member.workers.iter().any(|probe| probe.has_traffic)
         || member.frames.iter().any(is_long_work)
 }
 
 /// The worker that a process waits for: one that is in the user's code, while the process waits on a queue or a child.
 fn awaited_worker<'a>(member: &Member<'a>) -> Option<&'a Probe> {
     const CHANNELS: [&str; 5] = ["multiprocessing/", "utils/data/", "subprocess.py", "queue.py", "concurrent/"];
-    let probe = member.probe.filter(|own| !is_frozen(own))?;
+    let probe = member.probe.filter(|probe| !is_frozen(probe))?;
     let is_channel = |frame: &Frame| CHANNELS.iter().any(|part| frame.file.contains(part));
     let library = &member.frames[member.frames.iter().rposition(Frame::is_user_code).map_or(0, |own| own + 1)..];
     let waits = library.iter().any(is_channel)
         || probe.system_call == "wait"
-        || probe.awaited.as_ref().is_some_and(|own| own.kind == AwaitedKind::Pipe);
+        || probe.awaited.as_ref().is_some_and(|awaited| awaited.kind == AwaitedKind::Pipe);
     // A forked worker has its parent's frames below its own, and an idle one ends in a queue.
     let is_busy = |worker: &&Probe| {
-        worker.frames.iter().rfind(|own| own.is_user_code() || is_channel(own)).is_some_and(Frame::is_user_code)
+        worker.frames.iter().rfind(|frame| frame.is_user_code() || is_channel(frame)).is_some_and(Frame::is_user_code)
     };
     let frozen = member.workers.iter().find(|worker| is_frozen(worker) && worker.state != "Z");
     frozen.or_else(|| member.workers.iter().find(is_busy)).filter(|_| waits)
@@ -169,7 +171,7 @@ fn typical<'m, 'a>(members: &[&'m Member<'a>]) -> Option<(&'m Member<'a>, usize)
 fn who_waits(waiting: &[&Member<'_>], whom: &str) -> Option<String> {
     let (model, count) = typical(waiting)?;
     let call = match (Operation::of_traceback(model.frames), own_frame(model.frames)) {
-        (Operation::Unknown, _) => doing(model.frames, model.probe.filter(|own| own.state != "R")),
+        (Operation::Unknown, _) => doing(model.frames, model.probe.filter(|probe| probe.state != "R")),
         (operation, frame) => {
             format!("in {operation}{}", frame.map(|frame| format!(" at {}", place_of(frame))).unwrap_or_default())
         }
@@ -188,7 +190,7 @@ fn awaited<'a>(
     waiting: &[&Member<'a>],
     since: &str,
 ) -> Candidate<'a> {
-    let first = culprits.iter().find(|own| own.probe.is_some_and(is_frozen)).unwrap_or(&culprits[0]);
+    let first = culprits.iter().find(|member| member.probe.is_some_and(is_frozen)).unwrap_or(&culprits[0]);
     let worker = awaited_worker(first);
     let tense = if since.is_empty() { "is" } else { "has been" };
     let what = match worker {
@@ -209,86 +211,57 @@ fn awaited<'a>(
     };
     let waiters = who_waits(waiting, whom).map(|text| format!("; {text}")).unwrap_or_default();
     let stuck = worker.or(first.probe);
-    let (meaning, advice, action) = explain(stuck, culprits.iter().chain(waiting).copied());
+    let (wording, meaning) = explain(stuck, culprits.iter().chain(waiting).copied());
     let is_seen =
         first.probe.is_some_and(is_frozen) || (!first.frames.is_empty() && are_few(culprits.len(), waiting.len()));
     let evidence = [first.cite(attempt)].into_iter().chain(worker.map(|worker| first.cite_probe(attempt, worker)));
     let candidate = Candidate {
-        rule: "hang.stuck",
         strength: if is_seen && first.probe.is_some() { Strength::Direct } else { Strength::Indirect },
         title: format!("{} {what}{others}{waiters}", first.name()).into(),
-        meaning: meaning.into(),
-        advice: advice.into(),
-        action,
+        meaning: meaning.map_or(wording.meaning.into(), Cow::Owned),
+        action: (*wording == wordings::HANG_STUCK_FILE_SYSTEM).then_some(ActionKind::Retry),
         traceback: Cow::Borrowed(first.frames),
         evidence: evidence.chain(waiting.first().map(|own| own.cite(attempt))).collect(),
-        ..blaming(attempt, culprits, Category::Hang)
+        ..blaming(attempt, culprits).reworded(wording)
     };
     [Tag::Ending, Tag::Exit].into_iter().fold(candidate, |candidate, tag| candidate.explaining(tag, Scope::Job))
 }
 
-/// The meaning, the advice and the action.
+/// The wording, and the meaning if that holds values.
 fn explain<'m, 'a: 'm>(
     probe: Option<&Probe>,
     mut all: impl Iterator<Item = &'m Member<'a>>,
-) -> (String, &'static str, Option<ActionKind>) {
-    const GENERAL: (&str, &str) = (
-        "The others cannot go on until it reaches the same collective.",
-        "Find out what that call waits for: a lock, a queue, a file or a server.",
-    );
-    let Some(probe) = probe else { return (GENERAL.0.to_owned(), GENERAL.1, None) };
-    let file_system = probe.awaited.as_ref().and_then(|own| own.file_system.as_deref());
+) -> (&'static Wording, Option<String>) {
+    let Some(probe) = probe else { return (&wordings::HANG_STUCK, None) };
+    let file_system = probe.awaited.as_ref().and_then(|awaited| awaited.file_system.as_deref());
     let remote = file_system.filter(|own| NETWORK_FILE_SYSTEMS.iter().any(|kind| own.starts_with(kind)));
-    let (meaning, advice) =
-        match (&*probe.state, probe.awaited.as_ref().filter(|_| is_frozen(probe)).map(|own| (own.kind, own.holder))) {
-            ("T" | "t", _) => (
-                "It does not run until it gets SIGCONT, or its debugger lets it.".to_owned(),
-                "Find out who stopped it; `kill -CONT` lets it go on.",
-            ),
-            (_, Some((AwaitedKind::Lock, holder))) => {
-                let rank = holder
-                    .and_then(|pid| all.find(|own| own.pid == Some(pid))?.rank)
-                    .map(|rank| format!("rank {rank}"));
-                let holder = rank
-                    .or(holder.map(|pid| format!("process {pid}")))
-                    .unwrap_or_else(|| "a process on another node, or one that has gone".to_owned());
-                (
-                    format!("The lock is held by {holder}."),
-                    "End or mend what holds the lock, and hold no lock across a collective.",
-                )
-            }
-            (_, Some((AwaitedKind::Pipe, _))) => (
-                "That is a named pipe, and nothing is at its other end.".to_owned(),
-                "Check the process that should feed it or read from it.",
-            ),
-            _ if remote.is_some() && is_frozen(probe) => {
-                let meaning = format!(
-                    "The {} file system does not answer it (state {}).",
-                    remote.unwrap_or_default(),
-                    probe.state
-                );
-                return (
-                    meaning,
-                    "Give the administrators the node and the path. The job may go on once the file system does.",
-                    Some(ActionKind::Retry),
-                );
-            }
-            ("D", _) if is_frozen(probe) => (
-                "It waits in the kernel, for a disk, a file system or a driver.".to_owned(),
-                "Read that node's kernel log (dmesg -T).",
-            ),
-            ("R", _) => (
-                format!("It uses {}% of a core, and both looks found it there.", probe.cpu_percent),
-                "Look for a loop there that never ends for this rank's data.",
-            ),
-            _ => (GENERAL.0.to_owned(), GENERAL.1),
-        };
-    (meaning, advice, None)
+    match (&*probe.state, probe.awaited.as_ref().filter(|_| is_frozen(probe)).map(|own| (own.kind, own.holder))) {
+        ("T" | "t", _) => (&wordings::HANG_STUCK_STOPPED, None),
+        (_, Some((AwaitedKind::Lock, holder))) => {
+            let rank =
+                holder.and_then(|pid| all.find(|own| own.pid == Some(pid))?.rank).map(|rank| format!("rank {rank}"));
+            let holder = rank
+                .or(holder.map(|pid| format!("process {pid}")))
+                .unwrap_or_else(|| "a process on another node, or one that has gone".to_owned());
+            (&wordings::HANG_STUCK_LOCK, Some(format!("The lock is held by {holder}.")))
+        }
+        (_, Some((AwaitedKind::Pipe, _))) => (&wordings::HANG_STUCK_PIPE, None),
+        (state, _) if remote.is_some() && is_frozen(probe) => {
+            let meaning = remote.map(|kind| format!("The {kind} file system does not answer it (state {state})."));
+            (&wordings::HANG_STUCK_FILE_SYSTEM, meaning)
+        }
+        ("D", _) if is_frozen(probe) => (&wordings::HANG_STUCK_IN_KERNEL, None),
+        ("R", _) => {
+            let meaning = format!("It uses {}% of a core, and both looks found it there.", probe.cpu_percent);
+            (&wordings::HANG_STUCK_COMPUTING, Some(meaning))
+        }
+        _ => (&wordings::HANG_STUCK, None),
+    }
 }
 
 /// Nobody is outside a collective: a few are in another one, or those that are awaited have no stack.
 fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) -> Option<Candidate<'a>> {
-    let operation = |own: &Member<'_>| Operation::of_traceback(own.frames);
+    let operation = |member: &Member<'_>| Operation::of_traceback(member.frames);
     let (usual, _) = commonest(waiting.iter().map(|own| operation(own)))?;
     let (most, odd): (Side<'_, '_>, Side<'_, '_>) = waiting.iter().partition(|own| operation(own) == usual);
     let seen: BTreeSet<u32> = waiting.iter().filter_map(|own| own.rank).collect();
@@ -304,14 +277,12 @@ fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) 
     {
         let at = at_own_line(first);
         return Some(Candidate {
-            rule: "collective.out-of-step",
             strength: Strength::Indirect,
-            title: format!("{} waits in {}{at}, while {}", first.name(), operation(first), who_waits(&most, "")?).into(),
-            meaning: "Members of a group pair up their collectives by order alone, so one call more or fewer on a rank stops them all.".into(),
-            advice: crate::diagnose::waits::ORDER_ADVICE.into(),
+            title: format!("{} waits in {}{at}, while {}", first.name(), operation(first), who_waits(&most, "")?)
+                .into(),
             traceback: Cow::Borrowed(first.frames),
             evidence: vec![first.cite(attempt), most[0].cite(attempt)],
-            ..blaming(attempt, &odd, Category::CollectiveMismatch)
+            ..blaming(attempt, &odd).reworded(&wordings::COLLECTIVE_OUT_OF_STEP)
         });
     }
     let named = typical(waiting)?.0;
@@ -323,31 +294,28 @@ fn all_wait<'a>(attempt: &'a Attempt<'a>, waiting: &[&Member<'a>], since: &str) 
                 "If both calls are of one group, the ranks are out of step; the stacks do not show which side erred.";
             (
                 format!("{} is in {}{at} instead. {rest}", first.name(), operation(first)),
-                crate::diagnose::waits::ORDER_ADVICE,
+                wordings::COLLECTIVE_OUT_OF_STEP.advice,
             )
         }
-        ([], _) => (
-            "No stack stands out, so the trouble lies below them all: in what they all wait for, a link or a GPU."
-                .to_owned(),
-            "Add the kernel logs of the nodes and, with NCCL, its own view (--ras).",
-        ),
+        ([], _) => {
+            (wordings::HANG_UNEXPLAINED_ALIKE_STACKS.meaning.to_owned(), wordings::HANG_UNEXPLAINED_ALIKE_STACKS.advice)
+        }
         _ => (
             format!(
                 "There is no stack of {}: no such process was found, or its node did not answer.",
                 name_ranks(&unseen)
             ),
-            "Read the end of its output, and its node's kernel log.",
+            wordings::HANG_UNEXPLAINED_MISSING_STACK.advice,
         ),
     };
     let summary = Candidate {
-        rule: "hang.unexplained",
         role: Role::Symptom,
         title: format!("The job has stood still{since}: {}", who_waits(waiting, "")?).into(),
         meaning: meaning.into(),
         advice: advice.into(),
         look_at: LookAt { hosts: attempt.hosts_of_ranks(&unseen), ranks: unseen },
         evidence: [named].iter().chain(other).map(|own| own.cite(attempt)).collect(),
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::HANG_UNEXPLAINED)
     };
     Some(summary.tagged(Tag::Summary))
 }
@@ -362,28 +330,25 @@ fn unclear<'a>(
 ) -> Option<Candidate<'a>> {
     let first = elsewhere.first().filter(|_| !is_dump || !waiting.is_empty())?;
     let suspects = if elsewhere.len() <= waiting.len() { elsewhere } else { &[] };
-    let Candidate { ranks, hosts, .. } = blaming(attempt, suspects, Category::Unknown);
+    let Candidate { ranks, hosts, .. } = blaming(attempt, suspects);
     let summary = Candidate {
-        rule: "hang.unexplained",
         role: Role::Symptom,
         title: format!("The job has made no progress{since}, and its stacks do not show that it is stuck").into(),
         meaning: format!("{} is {}, and may only be slow.", first.name(), doing(first.frames, first.probe)).into(),
-        advice: "Take the stacks again in a few minutes, and see whether it has moved.".into(),
         details: who_waits(waiting, "").into_iter().collect(),
         look_at: LookAt { ranks, hosts },
         evidence: vec![first.cite(attempt)],
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::HANG_UNEXPLAINED_MAYBE_SLOW)
     };
     Some(summary.tagged(Tag::Summary))
 }
 
-fn blaming<'a>(attempt: &Attempt<'_>, members: &[&Member<'_>], category: Category) -> Candidate<'a> {
+fn blaming<'a>(attempt: &Attempt<'_>, members: &[&Member<'_>]) -> Candidate<'a> {
     let ranks: Vec<u32> = members.iter().filter_map(|own| own.rank).collect();
     let hosts: BTreeSet<&str> = members.iter().filter_map(|own| own.host).collect();
     let process = ranks.first().filter(|_| ranks.len() == 1).and_then(|&rank| attempt.process_of_rank(rank));
     Candidate {
         role: Role::Cause,
-        category,
         process,
         ranks,
         hosts: hosts.into_iter().map(str::to_owned).collect(),

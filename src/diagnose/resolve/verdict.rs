@@ -5,7 +5,7 @@ use super::{explain, inconclusive, ranking};
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::job::{Attempt, TimeInterval};
 use crate::ranges::{is_plain_host, name_ranks};
-use crate::rules::{Scope, Strength, Tag};
+use crate::rules::{Scope, Strength, Tag, wordings};
 use crate::{Action, ActionKind, Finding, Notice, Role, Verdict};
 
 /// Per role; a reader gets no further, and a hostile log can have any number.
@@ -33,7 +33,7 @@ pub fn decide<'a>(attempt: &'a Attempt<'a>, candidates: &mut Vec<Candidate<'a>>)
     };
     if verdict == Verdict::Failed {
         candidates.retain(|candidate| !candidate.has_tag(Tag::Summary));
-        candidates.extend(mistaken_opinion(attempt, candidates));
+        candidates.extend(victim_named_by_launcher(attempt, candidates));
     }
     ranking::order(candidates);
     if verdict == Verdict::Inconclusive && !candidates[0].has_tag(Tag::Summary) {
@@ -89,7 +89,7 @@ fn demote_explained(attempt: &Attempt<'_>, candidates: &mut [Candidate<'_>], exp
 }
 
 /// Readers trust the launcher's "root cause", so the report says when it names a victim.
-fn mistaken_opinion<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Candidate<'a>> {
+fn victim_named_by_launcher<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Candidate<'a>> {
     let causes = || candidates.iter().filter(|candidate| candidate.role == Role::Cause);
     let blamed: rustc_hash::FxHashSet<u32> = causes().flat_map(|cause| cause.ranks.iter().copied()).collect();
     let named = || {
@@ -99,23 +99,24 @@ fn mistaken_opinion<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) 
             .filter(|exit| exit.named_first)
             .filter_map(|exit| Some((attempt.process(exit.process).rank?, exit)))
     };
-    let victims: rustc_hash::FxHashSet<u32> =
-        candidates.iter().filter(|other| other.is_victims()).flat_map(|victim| victim.ranks.iter().copied()).collect();
+    let victims: rustc_hash::FxHashSet<u32> = candidates
+        .iter()
+        .filter(|other| other.is_of_victim())
+        .flat_map(|victim| victim.ranks.iter().copied())
+        .collect();
     let mistaken: Vec<_> = named().filter(|(rank, _)| victims.contains(rank) && !blamed.contains(rank)).collect();
     let &(_, exit) = mistaken.first().filter(|_| !blamed.is_empty())?;
     let mut ranks: Vec<u32> = mistaken.iter().map(|&(rank, _)| rank).collect();
     ranks.sort_unstable();
     let verdict = if ranks.len() == 1 { "that rank was only a victim" } else { "those were only victims" };
     let opinion = Candidate {
-        rule: "launcher.names-victim",
         role: Role::Symptom,
         title: format!("{} names {} as the first failure; {verdict}", exit.reporter, name_ranks(&ranks)).into(),
-        meaning: "A launcher names the first exit that it notices on its own node.".into(),
         evidence: vec![Citation::Line(exit.cited.file, exit.cited.line)],
         time: exit.cited.time,
         hosts: attempt.hosts_of_ranks(&ranks),
         ranks,
-        ..Candidate::default()
+        ..Candidate::worded(&wordings::LAUNCHER_NAMES_VICTIM)
     };
     Some(opinion.tagged(Tag::Opinion))
 }
@@ -125,9 +126,11 @@ fn finding(attempt: &Attempt<'_>, group: &Group<'_, '_>, causes: &[&Candidate<'_
     let mut finding = group.finding(attempt);
     finding.confidence = ranking::confidence(attempt, first, &finding, causes);
     finding.placement = placement(first, causes).to_owned();
-    let is_victim = first.role == Role::Symptom && first.is_victims();
+    let is_victim = first.role == Role::Symptom && first.is_of_victim();
     if let Some(delay) = causes.first().filter(|_| is_victim).and_then(|cause| delay(cause.time?, first.time?)) {
-        finding.title = format!("{}, {delay} later", finding.title);
+        let when = format!(", {delay} later");
+        finding.title += &when;
+        finding.predicate = finding.predicate.map(|predicate| predicate + &when);
     }
     finding
 }

@@ -26,17 +26,18 @@ use rustc_hash::FxHashSet;
 pub use call::{Operation, own_frame, place_of};
 use facts::{Source, WaitFacts};
 use graph::Graph;
-pub use mismatch::ORDER_ADVICE;
 use origin::{Origin, WaitAnalysis};
 use sources::Logs;
-pub use sources::{waits_for_device, went_on};
+pub use sources::{has_sure_rank, waits_for_device, went_on};
 use standstill::Standstill;
 pub use status::fewer_steps;
-use status::{RankStatuses, first_timeout, is_afterthought, own_errors};
+use status::{RankStatuses, first_timeout, is_teardown_error, own_errors};
 pub use vote::{are_few, commonest};
 
 use super::candidate::Candidate;
 use super::claim::{Claim, Note, Proposal, causes, numbered};
+use super::rule_ids;
+use super::silence::Silence;
 use crate::Category;
 use crate::job::Attempt;
 use crate::rules::{Scope, Tag};
@@ -53,7 +54,7 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     let standstill = Standstill::measure(attempt, candidates);
     let was_running = standstill.as_ref().is_some_and(Standstill::is_brief);
     let standstill = standstill.filter(Standstill::is_hang);
-    let is_stalled = super::live::silence::Silence::measure(attempt).is_some_and(|silence| silence.is_stall());
+    let is_stalled = Silence::measure(attempt).is_some_and(|silence| silence.is_stall());
     let facts = sources::gather(&logs, standstill.is_some() || is_stalled);
     if facts.ranks.is_empty() && facts.unattributed.is_empty() && facts.call_tables.is_empty() && standstill.is_none() {
         return None;
@@ -62,8 +63,8 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     let graph = Graph::new(&facts, &statuses);
     let analysis = WaitAnalysis { attempt, facts: &facts, statuses: &statuses, graph: &graph };
 
-    let has_failed =
-        facts.has_timeouts || candidates.iter().any(|own| own.role != Role::Warning && !own.has_tag(Tag::Ending));
+    let has_failed = facts.has_timeouts
+        || candidates.iter().any(|candidate| candidate.role != Role::Warning && !candidate.has_tag(Tag::Ending));
     let went_on = !has_failed && (was_running || attempt.outcome.is_complete);
     if let Some(waits) = report_mismatch(analysis, went_on, candidates, proposal) {
         return waits;
@@ -90,14 +91,16 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
             None
         }
         Origin::Absent { ranks, is_certain } => {
-            let is_own = |own: &Candidate<'_>| matches!(own.ranks[..], [rank] if ranks.binary_search(&rank).is_ok());
+            let is_own =
+                |candidate: &Candidate<'_>| matches!(candidate.ranks[..], [rank] if ranks.binary_search(&rank).is_ok());
             let first_timeout = first_timeout(&facts);
-            let late = causes(candidates).filter(|(_, own)| is_own(own) && is_afterthought(own, first_timeout));
+            let late = causes(candidates)
+                .filter(|(_, candidate)| is_own(candidate) && is_teardown_error(candidate, first_timeout));
             late.for_each(|(id, _)| proposal.claim(id, Claim::Follows));
             Some(analysis.absent(ranks, *is_certain))
         }
         Origin::Divided(sides) => Some(analysis.divided(*sides)),
-        Origin::Astray(ranks) => Some(analysis.astray(ranks)),
+        Origin::FewOutOfStep(ranks) => Some(analysis.few_out_of_step(ranks)),
         Origin::Deadlock { nodes, blamed } => Some(analysis.deadlock(nodes, blamed)),
         Origin::Unknown => match &standstill {
             Some(standstill) if !facts.has_timeouts => Some(standstill.candidate(attempt, &facts, candidates)),
@@ -112,7 +115,7 @@ fn follow<'a>(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>], proposal: 
     }
     match &origin {
         Origin::Deadlock { nodes, blamed } => section::section(analysis, blamed, nodes, true),
-        Origin::Astray(ranks) => section::section(
+        Origin::FewOutOfStep(ranks) => section::section(
             analysis,
             ranks,
             &nodes_where(&graph, |node| ranks.binary_search(&node.witness).is_ok()),
@@ -168,6 +171,9 @@ fn report_mismatch<'a>(
 
 /// Says in the timeouts' titles which collective it was, if it was the same for all.
 fn name_timeouts(facts: &WaitFacts<'_>, candidates: &[Candidate<'_>], proposal: &mut Proposal<'_>) {
+    /// Other rules' titles say more than that it was a timeout, such as that a monitored barrier failed.
+    const PLAIN_TIMEOUTS: [&str; 4] =
+        [rule_ids::NCCL_TIMEOUT, rule_ids::NCCL_BLOCKING_WAIT_TIMEOUT, rule_ids::NCCL2_TIMEOUT, rule_ids::GLOO_TIMEOUT];
     let mut timeouts = facts
         .all_waits()
         .filter(|wait| wait.source == Source::Timeout)
@@ -176,8 +182,12 @@ fn name_timeouts(facts: &WaitFacts<'_>, candidates: &[Candidate<'_>], proposal: 
     if operation != call::Operation::Unknown && timeouts.all(|other| (other.0, other.1) == (operation, sequence)) {
         let title = format!("{{who}} timed out in {}", wait.call.name(sequence));
         let note = Note { title: Some(title.into()), ..Note::default() };
-        let is_plain = |own: &Candidate<'_>| own.has_tag(Tag::InCollective) && own.title.starts_with("{who} timed out");
-        numbered(candidates).filter(|(_, own)| is_plain(own)).for_each(|(id, _)| proposal.note(id, note.clone()));
+        let is_plain = |candidate: &Candidate<'_>| {
+            candidate.has_tag(Tag::InCollective) && PLAIN_TIMEOUTS.contains(&candidate.rule)
+        };
+        numbered(candidates)
+            .filter(|(_, candidate)| is_plain(candidate))
+            .for_each(|(id, _)| proposal.note(id, note.clone()));
     }
 }
 

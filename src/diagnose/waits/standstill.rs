@@ -4,14 +4,14 @@ use super::facts::WaitFacts;
 use super::settings;
 use super::status::fewer_steps;
 use super::vote::are_few;
+use crate::Role;
 use crate::diagnose::candidate::{Candidate, Citation};
 use crate::diagnose::series::cite_step;
-use crate::job::{Attempt, FileId, TimeInterval, TimedStep};
+use crate::job::{Attempt, FileId, TimeInterval, TimedStep, zones};
 use crate::ranges::name_ranks;
 use crate::read::{Remark, RemarkKind};
-use crate::rules::{Scope, Strength, Tag};
+use crate::rules::{Scope, Strength, Tag, wordings};
 use crate::units::duration;
-use crate::{Category, Role};
 
 const SECOND: i64 = TimeInterval::SECOND;
 
@@ -34,15 +34,14 @@ pub struct Standstill<'a> {
 impl<'a> Standstill<'a> {
     pub fn measure(attempt: &'a Attempt<'a>, candidates: &[Candidate<'a>]) -> Option<Self> {
         const RECENT_STEPS: usize = 32;
-        let exact = |time: Option<TimeInterval>| time.filter(|time| !time.estimated).map(TimeInterval::instant);
         let endings =
             candidates.iter().enumerate().filter(|(_, own)| own.role == Role::Cause && own.has_tag(Tag::Ending));
-        let (ended, ending) = endings.filter_map(|(index, own)| Some((exact(own.time)?, index))).min()?;
+        let (ended, ending) = endings.filter_map(|(index, own)| Some((own.time?.exact()?, index))).min()?;
         let last_steps = attempt.processes.iter().filter_map(|process| Some((process, process.steps.last()?)));
         let (process, last) = last_steps.max_by_key(|(_, last)| last.time.map(|time| time.latest))?;
-        let (first, stopped) = (process.steps.iter().find_map(|step| exact(step.time))?, exact(last.time)?);
+        let (first, stopped) = (process.steps.iter().find_map(|step| step.time?.exact())?, last.time?.exact()?);
         let recent: Vec<i64> =
-            process.steps.iter().rev().take(RECENT_STEPS).filter_map(|step| exact(step.time)).collect();
+            process.steps.iter().rev().take(RECENT_STEPS).filter_map(|step| step.time?.exact()).collect();
         let length = ended.saturating_sub(stopped);
         // The ending itself makes the ranks print, and a launcher's warning precedes it by a minute or two.
         let second_half = stopped.saturating_add(length / 2)..ended.saturating_sub((length / 10).max(2 * SECOND));
@@ -51,9 +50,11 @@ impl<'a> Standstill<'a> {
         let is_late = |own: &Remark| {
             own.line.stamp.zip(last.step.stamp).is_some_and(|(own, step)| own.micros - step.micros > length / 2)
         };
-        let retry = closing().find(|(_, own)| own.kind == RemarkKind::Wait && own.count >= 5 && is_late(own));
         let retry =
-            retry.filter(|_| closing().all(|(_, own)| own.kind == RemarkKind::Wait || !is_late(own) || own.count == 1));
+            closing().find(|(_, remark)| remark.kind == RemarkKind::Wait && remark.count >= 5 && is_late(remark));
+        let retry = retry.filter(|_| {
+            closing().all(|(_, remark)| remark.kind == RemarkKind::Wait || !is_late(remark) || remark.count == 1)
+        });
         Some(Self {
             retry,
             last: *last,
@@ -66,7 +67,9 @@ impl<'a> Standstill<'a> {
                 .filter(|_| recent.len() > 2)?,
             worked: stopped.saturating_sub(first),
             has_output: retry.is_none()
-                && lines.any(|line| exact(line.time).is_some_and(|time| second_half.contains(&time))),
+                && lines.any(|line| {
+                    line.time.and_then(TimeInterval::exact).is_some_and(|time| second_half.contains(&time))
+                }),
         })
     }
 
@@ -77,10 +80,8 @@ impl<'a> Standstill<'a> {
 
     pub fn is_hang(&self) -> bool {
         let is_done = self.last.step.total.is_some() && self.last.step.number >= self.last.step.total;
-        // A time zone that nobody corrected looks like whole hours of silence.
-        let off_the_hour = (self.length + 900 * SECOND).rem_euclid(1800 * SECOND) - 900 * SECOND;
-        let may_be_zone = self.length < 15 * 3600 * SECOND
-            && (-SECOND..=self.longest_pause.saturating_mul(2).max(5 * SECOND)).contains(&off_the_hour);
+        // A time zone that nobody corrected looks like hours of silence.
+        let may_be_zone = zones::may_explain_silence(self.length, self.longest_pause.saturating_mul(2).max(5 * SECOND));
         let is_long = match self.has_output {
             true => self.length > 2 * 3600 * SECOND,
             false => {
@@ -110,25 +111,23 @@ impl<'a> Standstill<'a> {
         let lead =
             behind.as_ref().map(|behind| format!("That step is missing from the output of {}.", name_ranks(behind)));
         let ranks = behind.unwrap_or_default();
+        let wording =
+            if self.retry.is_some() { &wordings::HANG_UNTIL_THE_END_RETRYING } else { &wordings::HANG_UNTIL_THE_END };
         Candidate {
-            rule: "hang.until-the-end",
             role: Role::Cause,
-            category: Category::Hang,
             strength: Strength::Indirect,
             time: self.last.time,
             title: format!("The job stood still for {} before it was ended", duration(self.length as f64 / 1e6)).into(),
-            meaning: "It was hung, not slow, so more time would not have helped.".into(),
-            advice: match self.retry {
-                Some(_) => "It did nothing but retry: mend what it asked for, and give the retries a limit.".into(),
-                None => "Set init_process_group's timeout well below the time limit, so that the waiting ranks say where they stand.".into(),
-            },
             details: [self.sentence()].into_iter().chain(lead).collect(),
             hosts: attempt.hosts_of_ranks(&ranks),
             ranks,
             ranks_inferred: true,
             settings: settings::for_next_run(attempt, facts),
-            evidence: (self.retry.map(|(file, own)| Citation::Line(file, &own.line)).into_iter()).chain(last_step).chain(ending).collect(),
-            ..Candidate::default()
+            evidence: (self.retry.map(|(file, own)| Citation::Line(file, &own.line)).into_iter())
+                .chain(last_step)
+                .chain(ending)
+                .collect(),
+            ..Candidate::worded(wording)
         }
         .tagged(Tag::Absence)
         .explaining(Tag::Ending, Scope::Job)

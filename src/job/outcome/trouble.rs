@@ -1,6 +1,5 @@
 //! Picks out the observations that report something wrong, each with the rule that says most about it.
 
-use super::Survival;
 use crate::Category;
 use crate::job::{Attempt, FileId, ProcessId, TimeInterval};
 use crate::read::{Exception, ExceptionKind, Fact, FactKind, Level, Line, Link};
@@ -25,6 +24,23 @@ pub struct Trouble<'r> {
     pub survival: Survival,
 }
 
+/// Whether the job got past a trouble, as `survival.rs` decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Survival {
+    /// Nothing shows that the job got past it.
+    Stands,
+    /// It was caught or only remarked on, and something else did end a process.
+    Rivalled,
+    /// It was caught, and much output follows it.
+    MayBeHandled,
+    /// It was only a warning, or far from the end: a cause if the job has no better one.
+    LastResort,
+    /// It was logged after the work was done, and nothing shows that the job failed.
+    AfterWork,
+    /// With how that is known.
+    Outlived(&'static str),
+}
+
 #[derive(Clone, Copy)]
 pub struct Known<'r> {
     pub rule: &'r Rule,
@@ -46,7 +62,7 @@ pub fn all<'r>(attempt: &Attempt<'r>) -> Vec<Trouble<'r>> {
         };
         let matches = fact.matches().map(|(found, line)| Known { rule: &rules[found.rule], found, line });
         // The vocabulary lists its more telling terms first.
-        let term = matches.filter(|own| own.rule.has_tag(Tag::Vocabulary)).min_by_key(|own| own.found.rule);
+        let term = matches.filter(|known| known.rule.has_tag(Tag::Vocabulary)).min_by_key(|known| known.found.rule);
         Some(Trouble {
             observation: index,
             process: own.process,
@@ -74,11 +90,13 @@ pub fn all<'r>(attempt: &Attempt<'r>) -> Vec<Trouble<'r>> {
 /// way up a call stack does.
 pub fn raise_levels(troubles: &mut [Trouble<'_>]) {
     const CASCADE: usize = 3;
-    let mut last: Vec<&mut Trouble<'_>> =
-        troubles.iter_mut().filter(|own| own.is_severe_line() && own.stands() && own.level > Level::Mild).collect();
+    let mut last: Vec<&mut Trouble<'_>> = troubles
+        .iter_mut()
+        .filter(|trouble| trouble.is_severe_line() && trouble.stands() && trouble.level > Level::Mild)
+        .collect();
     for together in last.chunk_by_mut(|a, b| (a.process, a.file, a.fact.depth) == (b.process, b.file, b.fact.depth)) {
-        let is_cascade = together.len() >= CASCADE && together.iter().all(|own| own.level == Level::Complaint);
-        for own in together.iter_mut().filter(|own| is_cascade || own.category() != Category::Exception) {
+        let is_cascade = together.len() >= CASCADE && together.iter().all(|trouble| trouble.level == Level::Complaint);
+        for own in together.iter_mut().filter(|trouble| is_cascade || trouble.category() != Category::Exception) {
             own.level = own.level.max(Level::Error);
         }
     }
@@ -103,10 +121,10 @@ fn in_chain<'r>(rules: &'r RuleSet, exception: &'r Exception) -> Option<(Option<
     let classified = || own.iter().filter_map(|&link| Some((link, best_match(rules, &link.matches)?)));
     // What was raised while handling a peer's failure is no fault of this process's.
     let starts_as_victim =
-        classified().next().filter(|(link, known)| std::ptr::eq(*link, first) && is_victims(known.rule));
+        classified().next().filter(|(link, known)| std::ptr::eq(*link, first) && is_of_victim(known.rule));
     let best = starts_as_victim.or_else(|| classified().rev().max_by_key(|(_, known)| specificity(known.rule)));
     // A timeout in a `finally` block hides the error that led there.
-    let best = best.filter(|(link, known)| std::ptr::eq(*link, first) || !is_victims(known.rule));
+    let best = best.filter(|(link, known)| std::ptr::eq(*link, first) || !is_of_victim(known.rule));
     Some((best.map(|(_, known)| known), [best.map_or(first, |(link, _)| link), first, last]))
 }
 
@@ -115,7 +133,7 @@ fn best_match<'r>(rules: &'r RuleSet, matches: &'r [(Match, Line)]) -> Option<Kn
     matches.filter(|known| known.rule.is_finding()).rev().max_by_key(|known| specificity(known.rule))
 }
 
-fn is_victims(rule: &Rule) -> bool {
+fn is_of_victim(rule: &Rule) -> bool {
     rule.role == RuleRole::Symptom && (rule.has_tag(Tag::Timeout) || rule.has_tag(Tag::PeerClosed))
 }
 
@@ -123,7 +141,7 @@ fn is_victims(rule: &Rule) -> bool {
 fn specificity(rule: &Rule) -> (u8, Strength, bool) {
     let class = match rule.role {
         RuleRole::Cause if rule.strength > Strength::Vague => 4,
-        RuleRole::Symptom if is_victims(rule) => 3,
+        RuleRole::Symptom if is_of_victim(rule) => 3,
         RuleRole::Cause => 2,
         RuleRole::Symptom => 1,
         _ => 0,
@@ -192,8 +210,8 @@ impl<'r> Trouble<'r> {
         let is_faint = self.is_severe_line()
             && (self.level < Level::Error || self.has_tag(Tag::SecondHand) && self.level < Level::Fatal);
         // The kernel's lines may be about another job.
-        let is_nodes =
+        let is_of_node =
             attempt.process(self.process).is_kernel || self.has_tag(Tag::Xid) || self.has_tag(Tag::KernelCrash);
-        self.stands() && !is_alive && !is_faint && !is_nodes
+        self.stands() && !is_alive && !is_faint && !is_of_node
     }
 }

@@ -7,17 +7,12 @@ use rustc_hash::FxHashSet;
 
 use super::{Logs, stale};
 use crate::diagnose::waits::call::{Arguments, Call, Operation};
-use crate::diagnose::waits::facts::{CallTable, Dump, Group, GroupId, History, Progress, Source, Wait, WaitFacts};
+use crate::diagnose::waits::facts::{
+    CallTable, Dump, Group, GroupId, History, Progress, RankDump, Source, Wait, WaitFacts,
+};
 use crate::job::{Attempt, FileId};
 use crate::read::Content;
-use crate::read::recorder::{self, Entry, Recording, Signature};
-
-#[derive(Clone, Copy)]
-pub struct RankDump<'a> {
-    pub rank: u32,
-    pub file: FileId,
-    pub recording: &'a Recording,
-}
+use crate::read::recorder::{self, Entry, Signature};
 
 pub fn add<'a>(logs: &Logs<'a>, facts: &mut WaitFacts<'a>) {
     let mut dumps = newest_of_each_rank(logs.attempt, facts);
@@ -83,7 +78,7 @@ fn newest_of_each_rank<'a>(attempt: &'a Attempt<'a>, facts: &mut WaitFacts<'a>) 
 
 /// The last number in a file's own name, and what stands around it.
 fn split_at_rank(path: &str) -> Option<(u32, (&str, &str))> {
-    crate::job::last_number(path.rsplit('/').next()?)
+    crate::file_names::last_number(path.rsplit('/').next()?)
 }
 
 fn is_gloo(group: &recorder::Group) -> bool {
@@ -186,7 +181,8 @@ fn set_aside_early_dumps(facts: &mut WaitFacts<'_>) {
             }
         });
         // One collective can finish without a member that called another.
-        early.extend(group.progress.iter().filter(|(_, own)| own.entered + 1 < passed).map(|(&rank, _)| rank));
+        early
+            .extend(group.progress.iter().filter(|(_, progress)| progress.entered + 1 < passed).map(|(&rank, _)| rank));
     }
     for rank in early {
         let rank_facts = facts.rank_facts(rank);

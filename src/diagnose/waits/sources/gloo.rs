@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use super::dumps::{RankDump, wait_of};
+use super::dumps::wait_of;
 use crate::diagnose::waits::call::Operation;
-use crate::diagnose::waits::facts::{Dump, GroupId, Source, Wait, WaitFacts};
+use crate::diagnose::waits::facts::{Dump, GroupId, RankDump, Source, Wait, WaitFacts};
 
 /// Ranks with their last entry.
 type Waiters<'a> = Vec<(u32, Wait<'a>)>;
@@ -14,7 +14,8 @@ pub fn settle_last_entries(facts: &mut WaitFacts<'_>) {
     let mut lowest = BTreeMap::new();
     for ((id, sequence), waiters) in last_entries(facts) {
         let progress = &facts[id].progress;
-        let lowest = *lowest.entry(id).or_insert_with(|| progress.values().map(|own| own.entered).min().unwrap_or(0));
+        let lowest =
+            *lowest.entry(id).or_insert_with(|| progress.values().map(|progress| progress.entered).min().unwrap_or(0));
         let is_unfinished = |rank: u32| facts.waits_of(rank).iter().any(|wait| wait.source == Source::Dump);
         let (unfinished, retired): (Waiters<'_>, Waiters<'_>) =
             waiters.iter().partition(|(rank, _)| is_unfinished(*rank));
