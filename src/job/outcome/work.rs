@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Trouble;
-use crate::job::{Attempt, FileId, Process, TimeInterval, TimedStep};
+use crate::job::{Attempt, Cited, FileId, Process, TimeInterval, TimedStep};
 use crate::read::{CLOSING_SHAPES, RemarkKind};
 
 /// How many steps near a point are looked at.
@@ -21,6 +21,8 @@ pub struct Work<'a> {
     /// The steps of the process that got furthest by the clock, latest last.
     latest: Vec<(i64, &'a TimedStep<'a>)>,
     working_files: usize,
+    /// When the last step was logged or, without timed steps, the last line of the files that hold work.
+    worked_until: Option<i64>,
 }
 
 #[derive(Clone, Default)]
@@ -57,7 +59,18 @@ impl<'a> Work<'a> {
             file.steps.sort_by_key(|timed| timed.step.line);
             file.remarks.sort_unstable();
         });
-        Self { attempt, working_files: files.iter().filter(|file| file.has_work()).count(), files, latest }
+        let is_of_work = |cited: &&Cited<'_>| files[cited.file.0].has_work();
+        let last_lines = attempt.processes.iter().filter_map(|process| process.tail.iter().rfind(is_of_work));
+        let times = last_lines.map(|cited| Some(cited.time?.earliest));
+        let last_line = || times.collect::<Option<Vec<i64>>>()?.into_iter().max();
+        let worked_until = latest.last().map(|&(at, _)| at).or_else(last_line);
+        Self {
+            attempt,
+            working_files: files.iter().filter(|file| file.has_work()).count(),
+            worked_until,
+            files,
+            latest,
+        }
     }
 
     /// How many new steps a file has between two lines, counted up to a few.
@@ -111,7 +124,7 @@ impl<'a> Work<'a> {
     /// A start-up complaint is often the last line of standard error.
     pub fn may_have_followed_elsewhere(&self, trouble: &Trouble<'_>) -> bool {
         let exact = trouble.last_time.filter(|time| !time.estimated);
-        let came_last = exact.zip(self.latest.last()).is_some_and(|(own, &(at, _))| own.latest + CLOCK_MARGIN >= at);
+        let came_last = exact.zip(self.worked_until).is_some_and(|(own, at)| own.latest + CLOCK_MARGIN >= at);
         let own = &self.files[trouble.file.0];
         self.working_files > 0 && !own.has_work() && own.steps.is_empty() && !came_last
     }

@@ -157,7 +157,7 @@ impl Restarts {
             stream.steps.last().is_some_and(|step| step.line > start)
                 || stream.span.is_some_and(|[_, (line, _)]| line > start)
         };
-        if depth - depth_at_start <= FLUSHED_LINES && self.last_trouble.is_none() && !streams.iter().any(has_run) {
+        if depth - depth_at_start <= FLUSHED_LINES && self.last_trouble < Some(start) && !streams.iter().any(has_run) {
             self.starts.retain(|&other| other != start);
         }
     }

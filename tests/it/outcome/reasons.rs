@@ -222,10 +222,24 @@ fn a_level_letter_behind_the_time_counts() {
 
 #[test]
 fn losing_a_server_of_the_job_names_no_cause() {
-    let unanswered = crate::support::crash(
-        "requests.exceptions.ReadTimeout: HTTPConnectionPool(host='127.0.0.1', port=8000): Read timed out.",
-    );
+    let unanswered =
+        crash("requests.exceptions.ReadTimeout: HTTPConnectionPool(host='127.0.0.1', port=8000): Read timed out.");
     for ending in [&unanswered, "FATAL the call failed: Unavailable: OS Error"] {
         assert_eq!(analyze_log(&after_training(ending)).verdict, Verdict::Inconclusive, "{ending}");
     }
+}
+
+#[test]
+fn an_error_counts_if_the_work_in_another_file_stops_with_it() {
+    let busy: String = (10..40).map(|second| format!("2031-01-01 00:00:{second},000 tiles held {second}\n")).collect();
+    let verdict_at = |second: u32| {
+        let error = format!("2031-01-01 00:00:{second},000 ERROR the lease is void\n");
+        analyze(&[("job.out", &busy), ("job.err", &error)]).verdict
+    };
+    assert_eq!([verdict_at(11), verdict_at(41)], [Verdict::Healthy, Verdict::Failed]);
+}
+
+#[test]
+fn an_exit_with_status_zero_is_no_cause() {
+    assert_eq!(analyze_log(&after_training(&crash("SystemExit: 0"))).verdict, Verdict::Healthy);
 }

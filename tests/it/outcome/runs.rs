@@ -56,7 +56,9 @@ fn output_that_was_buffered_until_the_death_is_no_new_run() {
 #[test]
 fn a_banner_that_the_launcher_flushes_as_it_dies_is_no_new_run() {
     let banner = "Setting OMP_NUM_THREADS environment variable for each process to be 1 in default\n";
-    let death = crash(OOM) + banner + "Killing subprocess 71\nKilling subprocess 72\n";
+    let launcher =
+        crash("subprocess.CalledProcessError: Command '['python', 'fit.py']' returned non-zero exit status 1.");
+    let death = crash(OOM) + &launcher + banner + "Killing subprocess 71\nKilling subprocess 72\n";
     assert!(fails_with(&analyze_log(&death), GpuOom, "CUDA out of memory"));
     let relaunched = analyze_log(&(death + &steps(1..=3)));
     assert_eq!((relaunched.job.attempts, relaunched.verdict), (2, Verdict::Healthy));
