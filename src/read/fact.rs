@@ -6,7 +6,7 @@ use super::Stamp;
 use super::accounting::Record;
 use super::smi::GpuStatus;
 use crate::Frame;
-use crate::rules::{Match, RuleSet};
+use crate::rules::Match;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Log {
@@ -336,11 +336,6 @@ impl Fact {
                 exception.links.iter().map(|link| &link.frames[..]).find(|frames| !frames.is_empty()).unwrap_or(&[])
             }
         }
-    }
-
-    /// Equal for the same message in another run, if it ended its process in both or in neither.
-    pub fn likeness(&self, rules: &RuleSet) -> (u64, bool) {
-        (super::text::shape_of(rules, &self.line.text), self.exception().is_some_and(|own| own.kind.ends_process()))
     }
 
     /// How many times it was logged.

@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::Trouble;
 use super::work::{Work, last_per_file};
 use crate::job::{Attempt, FileId, Matched, Process, TimedStep};
-use crate::read::{Line, RemarkKind};
-use crate::rules::{Mark, RuleSet, Tag};
+use crate::read::{ExceptionKind, Line, RemarkKind};
+use crate::rules::{Mark, RuleRole, RuleSet, Tag};
 
 pub struct Finish {
     /// Per file, its last line that says the work is done, and its last that says a process is leaving in good order.
@@ -69,6 +69,13 @@ impl Finish {
             last_per_file(attempt.processes.iter().filter_map(|process| unfinished_step(attempt.rules, process)));
         // An earlier run or stage in the same file may have finished.
         let is_last = |&(file, line): &(FileId, &Line)| unfinished.get(&file).is_none_or(|&step| step < line.number);
+        // Closing words are faint proof: asyncio prints `future: <Task finished …>` above each error that it reports.
+        let raised = troubles.iter().filter(|trouble| {
+            trouble.role() == RuleRole::Cause
+                && trouble.exception_kind().is_some_and(|kind| kind != ExceptionKind::Ignored)
+        });
+        let raised = last_per_file(raised.map(|trouble| (trouble.file, trouble.last_line())));
+        let is_after_errors = |&(file, line): &(FileId, &Line)| raised.get(&file).is_none_or(|&at| at < line.number);
         let said = |tag| {
             attempt
                 .tagged(tag)
@@ -83,7 +90,7 @@ impl Finish {
             .or_else(|| {
                 said(Tag::OrderlyExit)
                     .or_else(|| said(Tag::ExitHook).filter(|_| !attempt.processes.iter().any(stops_short)))
-                    .or_else(|| farewell(attempt).filter(is_last))
+                    .or_else(|| farewell(attempt).filter(is_last).filter(is_after_errors))
                     .filter(|_| !was_waiting)
                     .map(owned)
             })

@@ -137,6 +137,13 @@ pub fn shape_of(rules: &RuleSet, line: &str) -> u64 {
     Shape::of(Prefix::parse(line.as_bytes(), Tags::default(), Learner::default().forms(rules)).text()).words
 }
 
+impl Fact {
+    /// Equal for the same message in another run, if it ended its process in both or in neither.
+    pub fn likeness(&self, rules: &RuleSet) -> (u64, bool) {
+        (shape_of(rules, &self.line.text), self.exception().is_some_and(|raised| raised.kind.ends_process()))
+    }
+}
+
 fn gist(text: &[u8]) -> String {
     const MAX_GIST: usize = 300;
     opening(without_header(text), MAX_GIST).trim_end_matches([' ', '*']).to_owned()

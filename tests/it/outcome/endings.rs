@@ -101,3 +101,15 @@ fn an_exit_hook_finishes_neither_a_short_count_nor_an_endless_wait() {
     let rows = [(steps(1..=26) + hook, Verdict::Healthy), (waits + hook, Verdict::Inconclusive)];
     assert_each(rows, |report, verdict| (report.verdict, report.job.ending) == (verdict, Ending::Unknown));
 }
+
+#[test]
+fn closing_words_above_an_error_prove_no_finish() {
+    let failed_task = |task: u32| {
+        format!(
+            "asked question {task}\nfuture: <Task finished name='Task-{task}'>\nTraceback (most recent call last):\n  \
+             File \"/proj/ask.py\", line 5, in ask\n    post()\nValueError: no balance\n"
+        )
+    };
+    let report = analyze_log(&(1..40).map(failed_task).collect::<String>());
+    assert_ne!(report.job.ending, Ending::Finished, "{}", proof(&report));
+}
