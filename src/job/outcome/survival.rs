@@ -243,12 +243,12 @@ impl<'a> Judge<'a> {
                 || trouble.fatality() == Fatality::Maybe && !self.has_failed;
             return if is_doubtful { Survival::MayBeHandled } else { Survival::Stands };
         }
-        // A script that stopped at a failed command could not fail at another, as it does with each `--option: command
-        // not found` below a broken line continuation.
-        let last = trouble.fact.repeats.as_ref().and_then(|repeats| repeats.last_match.as_ref());
-        let failed_again = trouble.known.zip(last).is_some_and(|(first, last)| first.found != last);
+        // Below a broken line continuation the shell takes options for commands, once the program has run without them:
+        // `line 7: --seed: command not found`.
+        let is_option =
+            trouble.known.and_then(|known| known.found.get("program")).is_some_and(|name| name.starts_with('-'));
         let had_finished = self.finish.is_announced_after(trouble.file, trouble.fact.line.number) == Some(false);
-        if trouble.has_tag(Tag::ShellError) && failed_again && had_finished && !self.has_failed {
+        if is_option && had_finished && !self.has_failed {
             return Survival::AfterWork;
         }
         let is_of_helper = trouble.has_tag(Tag::ShellError)

@@ -35,6 +35,8 @@ pub struct OpenException {
     pub lines_since_own: u32,
     /// The file's depth at its latest error line.
     pub depth: u64,
+    /// How many equal lines that one stands for.
+    pub weight: u64,
     links: Vec<Link>,
     frames: OpenStack,
     frame_indent: usize,
@@ -67,6 +69,7 @@ impl OpenException {
             named_rank: None,
             lines_since_own: 0,
             depth: 0,
+            weight: 1,
             links: Vec::new(),
             frames: OpenStack::default(),
             frame_indent: 0,

@@ -33,6 +33,7 @@ impl LineReader<'_> {
             self.open_exception(channel, line, 0);
             return self.with_open(channel, |open| {
                 open.kind = Some(ExceptionKind::Terminate);
+                open.weight = line.weight;
                 open.add_terminate(type_name, line.message.cite(0, line.stamp));
             });
         }
@@ -42,6 +43,7 @@ impl LineReader<'_> {
             }
             self.with_open(channel, |open| {
                 open.kind = Some(ExceptionKind::Terminate);
+                open.weight = line.weight;
                 open.add_what(message.trim_ascii(), line.message.cite(0, line.stamp));
             });
             return self.match_message(channel, line, true);
@@ -71,13 +73,13 @@ impl LineReader<'_> {
             self.open_exception(channel, line, 0);
         }
         let Some(open) = &mut channel.exception else { return false };
-        (open.lines_since_own, open.depth) = (0, self.streams.depth.count);
+        (open.lines_since_own, open.depth, open.weight) = (0, self.streams.depth.count, line.weight);
         self.restarts.opening.note_trouble(line.message.number);
         let focus = line.message.text.len() - body.len();
         if let Some((stream, earlier)) =
             open.add_error(error, line.message.cite(focus, line.stamp), &mut self.memos.stacks)
         {
-            self.record_exception(stream, earlier);
+            self.record_exception(stream, earlier, 1);
         }
         true
     }
@@ -214,12 +216,13 @@ impl LineReader<'_> {
     }
 
     pub(super) fn close_exception(&mut self, channel: &mut Channel) {
+        let weight = channel.exception.as_ref().map_or(1, |open| open.weight);
         if let Some((stream, fact)) = channel.exception.take().and_then(OpenException::finish) {
-            self.record_exception(stream, fact);
+            self.record_exception(stream, fact, weight);
         }
     }
 
-    fn record_exception(&mut self, stream: usize, fact: Fact) {
+    fn record_exception(&mut self, stream: usize, fact: Fact, weight: u64) {
         if let Some(exception) = fact.exception().filter(|exception| exception.kind.ends_process()) {
             if self.restarts.edits.has_new_code(exception) {
                 self.restarts.note_edit(fact.line.number);
@@ -237,7 +240,7 @@ impl LineReader<'_> {
             // Without its time: other processes may go on for a while, so only a step count that falls shows a restart.
             self.restarts.note_end(End { line: fact.line.number, stamp: None, stream, kind });
         }
-        self.streams.add_fact(stream, fact, self.weight);
+        self.streams.add_fact(stream, fact, weight);
     }
 }
 

@@ -71,8 +71,8 @@ impl LineReader<'_> {
             (stated @ (Level::Error | Level::Fatal), _) => Tone::Severe(stated, 0),
             (_, tone) => tone,
         };
-        let is_grave = matches!(tone, Tone::Severe(Level::Error | Level::Fatal, _));
-        if !is_step && self.continue_message(line, is_grave) {
+        let level = if let Tone::Severe(level, _) = tone { level } else { Level::Unstated };
+        if !is_step && self.continue_message(line, level) {
             return false;
         }
         match tone {
@@ -82,7 +82,7 @@ impl LineReader<'_> {
                 self.record_warning(line, focus);
                 true
             }
-            Tone::Severe(level, focus) if is_grave || !is_step => {
+            Tone::Severe(level, focus) if level >= Level::Error || !is_step => {
                 self.record_severe(line, level, focus);
                 false
             }

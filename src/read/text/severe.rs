@@ -77,18 +77,26 @@ impl LineReader<'_> {
 
     /// Takes the line if it goes on with the severe message just above it. A grave line is a message of its own,
     /// unless it stands under a title.
-    pub(super) fn continue_message(&mut self, line: &Parsed<'_>, is_grave: bool) -> bool {
+    pub(super) fn continue_message(&mut self, line: &Parsed<'_>, level: Level) -> bool {
         /// Banners have blank lines in them.
         const NEAR: u64 = 3;
-        let Some(mut open) = self.message.take_if(|open| !is_grave || open.is_title) else { return false };
+        let Some(mut open) = self.message.take_if(|open| level < Level::Error || open.is_title && open.fact.is_some())
+        else {
+            return false;
+        };
         let body = line.prefix.body;
         let is_near = line.message.number <= open.last_line + NEAR && line.prefix.stamp.is_none();
         if !is_near || (open.promised == 0 && indent(body) == 0) || self.channel_of(line) != open.channel {
             return false;
         }
-        if let Some(place) = open.fact.filter(|_| body.iter().any(u8::is_ascii_alphabetic)) {
+        let has_words = body.iter().any(u8::is_ascii_alphabetic);
+        if let Some(place) = open.fact.filter(|_| has_words) {
+            let fact = self.streams.fact_mut(place);
+            fact.level = if open.is_title { fact.level.max(level) } else { fact.level };
             let matches = self.matches_in_message(line);
-            if let Some(severe) = self.streams.severe_mut(place).filter(|severe| severe.rest.len() < MAX_REST) {
+            if let FactKind::Severe(severe) = &mut self.streams.fact_mut(place).kind
+                && severe.rest.len() < MAX_REST
+            {
                 if open.is_title {
                     severe.gist = gist(body);
                 } else if is_heading(&severe.gist) {
@@ -98,8 +106,9 @@ impl LineReader<'_> {
                 severe.matches.extend(matches);
             }
         }
-        open.promised = open.promised.saturating_sub(1).max(u32::from(announces_more(body)));
-        self.message = Some(OpenMessage { last_line: line.message.number, is_title: false, ..open });
+        open.is_title &= !has_words;
+        open.promised = open.promised.saturating_sub(1).max(u32::from(announces_more(body) || open.is_title));
+        self.message = Some(OpenMessage { last_line: line.message.number, ..open });
         true
     }
 

@@ -11,7 +11,7 @@ use super::excerpt::{as_printable, excerpt};
 use super::prefix::Tags;
 use super::push_sparingly;
 use super::tables::Tables;
-use crate::read::{Fact, FactKind, Label, Level, Line, Severe, Stamp, Step};
+use crate::read::{Fact, FactKind, Label, Level, Line, Stamp, Step};
 use crate::rules::Match;
 
 const MAX_STREAMS: usize = 1 << 18;
@@ -187,11 +187,8 @@ impl Streams {
         Some(place)
     }
 
-    pub fn severe_mut(&mut self, (index, place): (usize, usize)) -> Option<&mut Severe> {
-        match &mut self.all[index].facts[place].first.kind {
-            FactKind::Severe(severe) => Some(severe),
-            _ => None,
-        }
+    pub fn fact_mut(&mut self, (index, place): (usize, usize)) -> &mut Fact {
+        &mut self.all[index].facts[place].first
     }
 
     fn add_folded(&mut self, key: (usize, u64), fact: Fact, weight: u64) {

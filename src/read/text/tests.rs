@@ -175,3 +175,14 @@ fn an_error_among_redraws_is_found() {
     let text = format!("Killed\n{redraws}\rCRITICAL 71 tiles{redraws}\n{}", write_log(&[Piece::Chatter(20)]));
     assert_eq!(essentials(&scan(&text, SAMPLING, 50_000)), essentials(&scan(&text, WHOLE, 50_000)));
 }
+
+#[test]
+fn a_run_of_equal_lines_adds_nothing_to_the_exception_above_it() {
+    for gap in 80..95 {
+        let (other, equal) = ((0..gap).map(|line| format!("Killed {line}\n")), "Killed\n".repeat(200));
+        let text = format!("{equal}KeyError: 'lr'\n{}{equal}{equal}", other.collect::<String>());
+        let log = scan(&text, SAMPLING, 50_000);
+        let raised = log.streams.iter().flat_map(|stream| &stream.facts).find(|fact| fact.exception().is_some());
+        assert_eq!(raised.map(Fact::count), Some(1));
+    }
+}

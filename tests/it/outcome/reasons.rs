@@ -207,6 +207,8 @@ fn the_error_under_a_ruled_title_is_the_headline() {
     for ending in [
         "SOLVER ERROR: -------- Error Message --------\nSOLVER ERROR: the mesh is folded",
         "======== ERROR ========\nthe mesh is folded",
+        "======== ERROR ========\n=======================\nFATAL the mesh is folded",
+        &format!("==== ERROR ====\nERROR a tile is stale\n{}==== ERROR ====\nERROR the mesh is folded", steps(6..=20)),
     ] {
         let report = analyze_log(&after_training(ending));
         assert!(report.headline.ends_with("the mesh is folded"), "{}", report.headline);
@@ -240,6 +242,18 @@ fn an_error_counts_if_the_work_in_another_file_stops_with_it() {
 }
 
 #[test]
-fn an_exit_with_status_zero_is_no_cause() {
-    assert_eq!(analyze_log(&after_training(&crash("SystemExit: 0"))).verdict, Verdict::Healthy);
+fn an_exit_with_status_zero_is_no_cause_and_hides_none() {
+    assert_eq!(analyze_log(&after_training(&crash("SystemExit: 0"))).verdict, Verdict::Inconclusive);
+    let chain = crash("KeyError: 'lr'") + "\nDuring handling of the above exception, another exception occurred:\n\n";
+    assert_causes(&[(&(chain + &crash("SystemExit: 0")), Exception, "KeyError")]);
+}
+
+#[test]
+fn rays_routine_errors_end_nothing() {
+    for words in
+        ["/tmp/ray is over 95% full, available space: 1 GB", "Failed to connect. Metrics will not be exported."]
+    {
+        let ending = format!("[2031-01-01 00:01:00,120 E 4101 4101] main.cc:88: {words}");
+        assert_eq!(analyze_log(&after_training(&ending)).verdict, Verdict::Healthy, "{words}");
+    }
 }

@@ -65,12 +65,13 @@ fn a_banner_that_the_launcher_flushes_as_it_dies_is_no_new_run() {
 }
 
 #[test]
-fn a_script_that_goes_on_past_failed_commands_after_the_work_has_finished() {
-    let missing = |line: u32, name: &str| format!("go.sh: line {line}: {name}: command not found\n");
-    let done = steps(95..=100) + "Training finished\n" + &missing(7, "--seed");
-    let report = analyze_log(&(done.clone() + &missing(8, "--tiles")));
+fn options_that_the_shell_runs_after_the_work_do_not_fail_the_job() {
+    let missing = |name: &str| format!("go.sh: line 7: {name}: command not found\n");
+    let ending =
+        |first: &str| analyze_log(&(steps(95..=100) + "Training finished\n" + &missing(first) + &missing("--tiles")));
+    let report = ending("--seed");
     assert!(has_finished(&report) && cites(&report, "--seed"), "{}", report.headline);
-    assert_eq!(analyze_log(&done).verdict, Verdict::Failed);
+    assert_eq!(ending("torchrun").verdict, Verdict::Failed);
 }
 
 #[test]
