@@ -214,7 +214,7 @@ pub fn choose_doubts(mut doubts: Vec<(String, Doubt)>) -> Vec<(String, Focus)> {
     let troubled = doubts.iter().filter(|(_, doubt)| doubt.has_trouble).count();
     let is_quiet = doubts.iter().all(|(_, doubt)| doubt.fault.is_none() && !doubt.is_finished);
     let cost: u64 = doubts.iter().map(|(_, doubt)| doubt.cost).sum();
-    let faulty = to_stand_for_faults(doubts.iter().map(|(_, doubt)| doubt.fault)).into_iter();
+    let faulty = rarest_faults(doubts.iter().map(|(_, doubt)| doubt.fault)).into_iter();
     let silent = (0..doubts.len()).filter(|&index| !doubts[index].1.has_trouble && 2 * troubled > doubts.len());
     let mut chosen: FxHashSet<usize> = faulty.chain(silent.take(FEW)).collect();
     if doubts.len() <= FEW || (is_quiet && chosen.is_empty() && cost <= AFFORDABLE_LINES) {
@@ -226,18 +226,15 @@ pub fn choose_doubts(mut doubts: Vec<(String, Doubt)>) -> Vec<(String, Focus)> {
     doubts.filter_map(|(_, (name, doubt))| Some((name, doubt.focus?))).collect()
 }
 
-/// The places of a few files with faults, those with the rarest first. Where many failed alike the report cannot speak of
-/// each, and two stand for them all.
-fn to_stand_for_faults(faults: impl Iterator<Item = Option<u64>>) -> Vec<usize> {
-    const FOR_MANY: usize = 2;
+/// The places of a few files with faults, those with the rarest first.
+fn rarest_faults(faults: impl Iterator<Item = Option<u64>>) -> Vec<usize> {
     let mut by_fault: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
     for (place, fault) in faults.enumerate().filter_map(|(place, fault)| Some((place, fault?))) {
         by_fault.entry(fault).or_default().push(place);
     }
     let mut groups: Vec<Vec<usize>> = by_fault.into_values().collect();
     groups.sort_unstable_by_key(|group| (group.len(), group[0]));
-    let members = groups.iter().flat_map(|group| if group.len() > FEW { &group[..FOR_MANY] } else { group });
-    members.copied().take(FEW).collect()
+    groups.into_iter().flatten().take(FEW).collect()
 }
 
 #[cfg(test)]
@@ -254,6 +251,9 @@ mod tests {
             is_finished: false,
         };
         let chosen = choose_doubts((10..50).map(|rank| (rank.to_string(), doubt(rank))).collect());
-        assert_eq!(Vec::from_iter(chosen.into_iter().map(|(name, _)| name)), ["10", "11", "42", "43", "44"]);
+        assert_eq!(
+            Vec::from_iter(chosen.into_iter().map(|(name, _)| name)),
+            ["10", "11", "12", "13", "14", "42", "43", "44"]
+        );
     }
 }
